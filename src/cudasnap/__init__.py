@@ -1,0 +1,79 @@
+"""Find one CUDA installation that works together, once, and compile and launch kernels on it."""
+
+__version__ = "0.1.0"
+
+# Importing `typing` for this name would cost several times a whole cached lookup.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap import aio
+    from cudasnap.errors import CompileError, CudaSnapError, LaunchError, LoadError, NotFoundError
+    from cudasnap.jit import Job, Program, compile, compile_many
+    from cudasnap.launch import Kernel
+    from cudasnap.loader import load_library
+    from cudasnap.lookup import (
+        find_bitcode,
+        find_header_dir,
+        find_include_dirs,
+        find_library,
+        find_static_library,
+        find_tool,
+        get_snapshot,
+        refresh,
+    )
+    from cudasnap.model import Component, Problem, Rejected, Snapshot
+    from cudasnap.toolchain import build_env, cuda_home
+
+__all__ = [
+    "CompileError",
+    "Component",
+    "CudaSnapError",
+    "Job",
+    "Kernel",
+    "LaunchError",
+    "LoadError",
+    "NotFoundError",
+    "Problem",
+    "Program",
+    "Rejected",
+    "Snapshot",
+    "aio",
+    "build_env",
+    "compile",
+    "compile_many",
+    "cuda_home",
+    "find_bitcode",
+    "find_header_dir",
+    "find_include_dirs",
+    "find_library",
+    "find_static_library",
+    "find_tool",
+    "get_snapshot",
+    "load_library",
+    "refresh",
+]
+
+_MODULES = {
+    "lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
+    "get_snapshot refresh",
+    "loader": "load_library",
+    "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
+    "jit": "Job Program compile compile_many",
+    "launch": "Kernel",
+    "model": "Component Problem Rejected Snapshot",
+    "toolchain": "build_env cuda_home",
+}
+
+if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name == "aio":
+            return __import__("cudasnap.aio").aio
+        for module, names in _MODULES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(__import__(f"cudasnap.{module}", fromlist=[name]), name)
+                return value
+        raise AttributeError(f"module 'cudasnap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from cudasnap.cli import main
+
+sys.exit(main())

@@ -1,0 +1,115 @@
+"""Everything in this process that steers discovery, and the cache key made from it.
+
+Discovery learns about the process from a `Host` alone, and all of a `Host` is in its key, so the two cannot
+drift apart. This module runs on every hit.
+"""
+
+import os
+import sys
+
+from cudasnap import __version__
+from cudasnap.cache import ABSENT, encode, stamp
+
+# The variables that name one directory or file, and those that list directories.
+PATH_VARIABLES = (
+    *("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "NCCL_HOME", "ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX"),
+    *("PROGRAMFILES", "SYSTEMROOT", "CUDASNAP_SNAPSHOT", "CUDASNAP_SYSROOT"),
+)
+SEARCH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
+OVERRIDE_PREFIXES = (
+    *("CUDASNAP_LIBRARY_", "CUDASNAP_HEADERS_", "CUDASNAP_TOOL_"),
+    *("CUDASNAP_STATIC_LIBRARY_", "CUDASNAP_BITCODE_"),
+)
+# A sys.path entry matters only if it holds one of these.
+SITE_DIRS = (
+    *("nvidia", "torch", "cupy", "jax_plugins"),
+    *("cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core"),
+)
+
+
+class Host:
+    """`cuda` and `overrides` (variable to path) are a caller's explicit choices."""
+
+    __slots__ = ("cuda", "platform", "prefix", "sites", "variables")
+
+    def __init__(self, cuda: str | None = None, overrides: dict[str, str] | None = None) -> None:
+        self.cuda = cuda
+        self.prefix = sys.prefix
+        self.platform = _platform()
+        self.variables = _variables() | (overrides or {})
+        self.sites = _sites()
+
+    def key(self) -> bytes:
+        variables = [f"{name}={value}" for name, value in sorted(self.variables.items())]
+        fields = [__version__, self.platform, self.prefix, self.cuda or "", *variables, *self.sites]
+        return encode("\0".join(fields)) + b"\0" + self._machine()
+
+    def pinned_key(self, export: bytes) -> bytes:
+        """The key for an exported snapshot. It holds nothing that an image layer or another node changes."""
+        return encode("\0".join((__version__, self.platform, self.prefix, self.cuda or "", ""))) + export
+
+    def _machine(self) -> bytes:
+        """Tells apart machines that share a home. Nodes that boot one image share an entry."""
+        if sys.platform == "win32":
+            return encode(os.environ.get("COMPUTERNAME", ""))
+        token = stamp(self.variables.get("CUDASNAP_SYSROOT", "") + "/etc/ld.so.cache")
+        return encode(os.uname().nodename) if token == ABSENT else token
+
+
+def parse_cuda(cuda: object) -> str | None:
+    """`cuda=` or its default, as "12" or "12.9"."""
+    name = "cuda"
+    if cuda is None:
+        name, cuda = "CUDASNAP_CUDA", os.environ.get("CUDASNAP_CUDA", "").strip()
+        if not cuda:
+            return None
+    # A float is refused: 12.10 would arrive as 12.1.
+    if isinstance(cuda, bool) or not isinstance(cuda, str | int):
+        raise TypeError(f'cuda must be a string such as "12" or "12.9", not {cuda!r}')
+    parts = str(cuda).strip().split(".")
+    if len(parts) > 2 or not all(part.isascii() and part.isdigit() and len(part) < 3 for part in parts):
+        raise ValueError(f'{name} must be a major or a major and minor, such as "12" or "12.9", not {cuda!r}')
+    return ".".join(str(int(part)) for part in parts)
+
+
+def clean_path(value: str) -> str:
+    """A path as people type it, with quotes, spaces, `~` or a trailing slash, made absolute."""
+    value = value.strip()
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+        value = value[1:-1].strip()
+    try:
+        return value and os.path.abspath(os.path.expanduser(value))
+    except OSError:  # relative to a working directory that is gone
+        return value
+
+
+def _platform() -> str:
+    if sys.platform == "win32":
+        return "windows-aarch64" if "ARM64" in sys.version else "windows-x86_64"
+    return f"{sys.platform}-{os.uname().machine}"
+
+
+def _variables() -> dict[str, str]:
+    env = os.environ
+    found = {}
+    for name in env:
+        if name in PATH_VARIABLES or name.startswith(OVERRIDE_PREFIXES):
+            found[name] = clean_path(env[name])
+        elif name in SEARCH_VARIABLES or name == "CUDASNAP_SOURCES":
+            found[name] = env[name].strip()
+    return {name: value for name, value in found.items() if value}
+
+
+def _sites() -> list[str]:
+    """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
+    stdlib = os.path.dirname(os.__file__)
+    access, sites = os.access, []
+    for entry in dict.fromkeys(sys.path):
+        if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
+            continue
+        base = (entry or ".") + os.sep
+        for name in SITE_DIRS:
+            if access(base + name, os.F_OK):
+                sites.append(os.path.abspath(base))
+                break
+    return sites
