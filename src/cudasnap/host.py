@@ -36,17 +36,24 @@ class Host:
         self.cuda = cuda
         self.prefix = sys.prefix
         self.platform = _platform()
-        self.variables = _variables() | (overrides or {})
+        self.variables = _variables()
+        if overrides:
+            self.variables.pop("CUDASNAP_SNAPSHOT", None)  # an argument outranks a variable
+            self.variables |= overrides
         self.sites = _sites()
 
     def key(self) -> bytes:
-        variables = [f"{name}={value}" for name, value in sorted(self.variables.items())]
-        fields = [__version__, self.platform, self.prefix, self.cuda or "", *variables, *self.sites]
-        return encode("\0".join(fields)) + b"\0" + self._machine()
+        return self._key(sorted(self.variables), self.sites) + self._machine()
 
     def pinned_key(self, export: bytes) -> bytes:
         """The key for an exported snapshot. It holds nothing that an image layer or another node changes."""
-        return encode("\0".join((__version__, self.platform, self.prefix, self.cuda or "", ""))) + export
+        return self._key(sorted(n for n in self.variables if n.startswith(OVERRIDE_PREFIXES)), []) + export
+
+    def _key(self, names: list[str], sites: list[str]) -> bytes:
+        variables = [f"{name}={self.variables[name]}" for name in names]
+        return encode(
+            "\0".join([__version__, self.platform, self.prefix, self.cuda or "", *variables, *sites, ""])
+        )
 
     def _machine(self) -> bytes:
         """Tells apart machines that share a home. Nodes that boot one image share an entry."""

@@ -6,7 +6,7 @@ uncached search takes to run. `cudasnap.manager.head` writes the records that ar
 
 import os
 
-from cudasnap.cache import Entry, read_current
+from cudasnap.cache import Entry, read, read_current
 from cudasnap.host import Host, parse_cuda
 
 TYPE_CHECKING = False
@@ -71,6 +71,12 @@ def refresh(*, cuda: str | None = None) -> "Snapshot":
     return snapshot_of(entry)
 
 
+def last_stored(cuda: str | None) -> "Snapshot | None":
+    """The snapshot that was last published for this process, however stale."""
+    entry = read(BUCKET, Host(parse_cuda(cuda)).key())
+    return None if entry is None else snapshot_of(entry)
+
+
 def find(kind: str, name: str, cuda: str | None) -> str:
     return ask(record_name(kind, name), cuda)[0]
 
@@ -90,7 +96,7 @@ def ask(record: str, cuda: str | None = None, overrides: dict[str, str] | None =
         entry = _entries[choice] = _resolve(Host(choice[0], overrides))
     if entry.get(record) == ["machine"]:
         # A pinned snapshot leaves the driver to this machine.
-        return ask(record, None, {"CUDASNAP_SNAPSHOT": "", "CUDASNAP_SOURCES": "override"})
+        return ask(record, None, {"CUDASNAP_SOURCES": "override"})
     return answer(entry, record)
 
 

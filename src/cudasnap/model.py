@@ -9,15 +9,18 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from cudasnap.catalog import Kind, Spec, get_spec
+from cudasnap.catalog import BY_ID, Kind, Spec, get_spec
 from cudasnap.catalog.advice import install_command
 from cudasnap.errors import NotFoundError
 
 FORMAT = 1
 MAX_JSON_SIZE = 16 << 20
 # Besides a component's id, `Problem.blocks` may hold these.
-EVERYTHING = "*"
+ALL_CUDA = "*"
 BUILD = "build"
+# Problems that are known by their words: the one that lookups repeat as a warning, and a missed deadline.
+HOMES_DIFFER = "CUDA_HOME and CUDA_PATH differ"
+LATE = "did not answer in time"
 
 
 class Component(msgspec.Struct, frozen=True):
@@ -128,8 +131,10 @@ def dumps(value: object, *, indent: int | None = None) -> str:
 
 
 def blocker(snapshot: Snapshot, what: str) -> Problem | None:
-    """The problem that fails a component's id, or BUILD."""
-    return next((p for p in snapshot.problems if what in p.blocks or EVERYTHING in p.blocks), None)
+    """The problem that fails a component's id, BUILD or ALL_CUDA."""
+    spec = BY_ID.get(what)
+    ids = {what, ALL_CUDA} if spec is None or spec.family == "cuda" else {what}
+    return next((p for p in snapshot.problems if not ids.isdisjoint(p.blocks)), None)
 
 
 def installer(snapshot: Snapshot) -> Literal["pip", "conda"]:

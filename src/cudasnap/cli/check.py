@@ -1,0 +1,115 @@
+"""`snapshot check`: prove the set by using it."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from cudasnap import jit, lookup
+from cudasnap.cli.output import GREEN, RED, YELLOW, as_text, print_json, print_problems, print_styled
+from cudasnap.errors import CudaSnapError, LaunchError, NotFoundError
+from cudasnap.loader import load_library
+from cudasnap.model import Snapshot
+
+# cuda_fp16.h compiles even on a broken mix. Each of these needs another part of the set to match.
+KERNELS = {
+    "cuda_fp8.h": "*out = float(__nv_fp8_e4m3(*out));",
+    "cuda/std/type_traits": "*out = cuda::std::is_same<int, float>::value;",
+    "cooperative_groups.h": "*out = cooperative_groups::this_thread_block().thread_rank();",
+    "mma.h": "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f; *out = f.num_elements;",
+}
+ARCH = "sm_80"  # every NVRTC from 11.0 on has it
+HIP_ARCH = "gfx90a"
+
+
+class Step(msgspec.Struct, frozen=True):
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    detail: str
+
+
+def add_arguments(command: str, parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: Namespace) -> int:
+    snapshot = lookup.get_snapshot(cuda=options.cuda)
+    steps: list[Step] = []
+    for step in _steps(snapshot, options.cuda):
+        if not options.json:
+            style = {"ok": GREEN, "failed": RED, "skipped": YELLOW}[step.status]
+            # Several compiles may fail for one reason, which is worth reading once.
+            detail = (
+                "as above"
+                if any(step.detail == earlier.detail for earlier in steps) and step.status == "failed"
+                else step.detail
+            )
+            print(f"{step.name:<29}", end="")
+            print_styled(f"{step.status:<8}", " " + "\n    ".join(map(as_text, detail.split("\n"))), style)
+        steps.append(step)
+    passed = all(s.status != "failed" for s in steps) and all(
+        p.severity != "error" for p in snapshot.problems
+    )
+    if options.json:
+        print_json({"ok": passed, "id": snapshot.id, "steps": steps, "problems": snapshot.problems})
+    else:
+        print_problems(snapshot.problems)
+    return 0 if passed else 1
+
+
+def _steps(snapshot: Snapshot, cuda: str | None) -> Iterator[Step]:
+    names = {c.name for c in snapshot.components if c.kind == "library"}
+    if "hiprtc" in names:
+        yield _attempt(f"compile for {HIP_ARCH}", lambda: _compile("", "*out = 1;", HIP_ARCH, cuda))
+    if "hiprtc" not in names or snapshot.cuda:
+        nvrtc = _attempt("load NVRTC", lambda: _load(snapshot, cuda))
+        yield nvrtc
+        if nvrtc.status == "ok":
+            for header, body in KERNELS.items():
+                source = f"#include <{header}>\n"
+                yield _attempt(f"compile {header}", partial(_compile, source, body, ARCH, cuda))
+            yield _launch(cuda)
+    if snapshot.build:
+        from cudasnap.toolchain import selftest
+
+        yield _attempt("build with nvcc", lambda: selftest.run(cuda), "there is no host compiler")
+
+
+def _attempt(name: str, work: Callable[[], str | None], why_skipped: str = "") -> Step:
+    try:
+        detail = work()
+    except CudaSnapError as error:
+        return Step(name, "failed", str(error))
+    return Step(name, "skipped", why_skipped) if detail is None else Step(name, "ok", detail)
+
+
+def _load(snapshot: Snapshot, cuda: str | None) -> str:
+    load_library("nvrtc", cuda=cuda)
+    nvrtc = snapshot.find("library", "nvrtc")
+    return f"{nvrtc.version or 'unknown version'} ({nvrtc.source})"
+
+
+def _compile(includes: str, body: str, arch: str, cuda: str | None) -> str:
+    source = f'{includes}extern "C" __global__ void check(float* out) {{ {body} }}\n'
+    return f"{len(jit.compile(source, 'check', arch=arch, cuda=cuda).binary)} bytes for {arch}"
+
+
+def _launch(cuda: str | None) -> Step:
+    from cudasnap.launch import selftest
+    from cudasnap.launch.device import current_capability
+
+    try:
+        current_capability()
+    except LaunchError as error:
+        # With no driver there is nothing to prove. With one that fails, launches would fail too.
+        try:
+            lookup.find_library("cuda")
+        except NotFoundError:
+            return Step("launch", "skipped", "there is no NVIDIA driver")
+        return Step("launch", "skipped" if "NO_DEVICE" in str(error) else "failed", str(error))
+    return _attempt(
+        "launch", lambda: selftest.run(jit.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])
+    )

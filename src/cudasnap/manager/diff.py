@@ -1,0 +1,34 @@
+"""The differences between two snapshots that matter: versions and sources, not where the files lie."""
+
+import msgspec
+
+from cudasnap.model import Component, Snapshot
+
+
+class Difference(msgspec.Struct, frozen=True):
+    what: str
+    a: str | None
+    b: str | None
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.a or 'none'} -> {self.b or 'none'}"
+
+
+def differences(a: Snapshot, b: Snapshot) -> list[Difference]:
+    """Most serious first: the platform and release, then what one lacks, versions, and sources."""
+    ranked = [(0, Difference("platform", a.platform, b.platform)), (0, Difference("CUDA", a.cuda, b.cuda))]
+    in_a, in_b = _by_name(a), _by_name(b)
+    for what in in_a | in_b:
+        one, other = in_a.get(what), in_b.get(what)
+        seriousness = 1 if one is None or other is None else 2 if one.version != other.version else 3
+        ranked.append((seriousness, Difference(what, _describe(one), _describe(other))))
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0]) if each.a != each.b]
+
+
+def _by_name(snapshot: Snapshot) -> dict[str, Component]:
+    own = {f"{c.kind} {c.name}": c for c in snapshot.components}
+    return own | {f"{c.kind} {c.name} for builds": c for c in snapshot.build if c not in snapshot.components}
+
+
+def _describe(component: Component | None) -> str | None:
+    return None if component is None else f"{component.version or 'unknown version'} ({component.source})"

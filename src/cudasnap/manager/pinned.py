@@ -1,0 +1,80 @@
+"""Using an exported snapshot in place of discovery.
+
+It is checked by content: each file's size, and the presence of the record that gave its version. Both
+survive a moved environment and an image layer, as stamps do not.
+"""
+
+import os
+
+from msgspec.structs import replace
+
+from cudasnap.cache import PRESENT, Entry, stamp
+from cudasnap.cache.stamps import size_fact
+from cudasnap.catalog import BY_ID, Spec, overridden
+from cudasnap.errors import NotFoundError
+from cudasnap.host import Host
+from cudasnap.manager.head import snapshot_entry
+from cudasnap.model import Component, Snapshot
+
+_AGAIN = "hint: restore it, or run `snapshot export` again without CUDASNAP_SNAPSHOT"
+
+
+def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
+    """Raises NotFoundError unless the snapshot describes what is installed here."""
+    if snapshot.platform not in ("", host.platform):
+        raise NotFoundError(f"the pinned snapshot is for {snapshot.platform}, and this is {host.platform}")
+    releases = [snapshot.cuda, *(c.cuda for c in snapshot.build[:1])]
+    if host.cuda and not any(f"{release}.".startswith(f"{host.cuda}.") for release in releases):
+        raise NotFoundError(
+            f"CUDA {host.cuda} was asked for, and the pinned snapshot is CUDA {snapshot.cuda}\n"
+            "hint: drop one of the two choices"
+        )
+    _check_overrides(snapshot, host)
+    facts: dict[str, bytes] = {}
+    components = []
+    for component in (*snapshot.components, *snapshot.build):
+        # A component from a newer catalog cannot be asked for, and the driver is this machine's own.
+        spec = BY_ID.get(f"{component.kind} {component.name.lower()}")
+        if spec is None or spec.family == "driver":
+            continue
+        expected = _facts(component, spec)
+        if not all(stamp(path).startswith(fact) for path, fact in expected.items()):
+            raise NotFoundError(_what_changed(component, spec, host))
+        facts |= expected
+        components.append(component)
+    kept = tuple(component for component in snapshot.components if component in components)
+    problems = tuple(problem for problem in snapshot.problems if not problem.message.startswith("driver "))
+    return snapshot_entry(
+        key, facts, replace(snapshot, components=kept, problems=problems), host.cuda, pinned=True
+    )
+
+
+def _check_overrides(snapshot: Snapshot, host: Host) -> None:
+    paths = {(c.kind, c.name): c.path for c in snapshot.components}
+    for spec, path in overridden(host.variables).items():
+        if spec.family != "driver" and paths.get((spec.kind, spec.name)) != path:
+            raise NotFoundError(
+                f"{spec.variable} is {path}, which the pinned snapshot does not use\n"
+                "hint: drop one of the two choices"
+            )
+
+
+def _facts(component: Component, spec: Spec) -> dict[str, bytes]:
+    path = os.path.join(component.path, spec.files[0]) if spec.kind == "headers" else component.path
+    facts = dict.fromkeys(filter(None, [component.record]), PRESENT)
+    return facts | {path: PRESENT if component.size is None else size_fact(component.size)}
+
+
+def _what_changed(component: Component, spec: Spec, host: Host) -> str:
+    from cudasnap.discovery.probe import Probe
+    from cudasnap.discovery.strategies.override import describe
+
+    now, _ = describe(Probe(host), spec, component.path)
+    pinned = (
+        f"the pinned {spec.kind} {spec.name} {component.version or '(version unknown)'} at {component.path}"
+    )
+    if now is None:
+        return f"{pinned} is gone\n{_AGAIN}"
+    if now.version == component.version:
+        return f"{pinned} was replaced: it had {component.size} bytes, and has {now.size}\n{_AGAIN}"
+    return f"{pinned} was replaced by version {now.version or 'unknown'}\n{_AGAIN}"

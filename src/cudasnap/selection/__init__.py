@@ -1,0 +1,176 @@
+"""Selection: a pure function from candidates to one set that works together."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from cudasnap.catalog import BY_ID, SPECS
+from cudasnap.catalog.advice import install_command
+from cudasnap.model import ALL_CUDA, LATE, Component, Problem, Snapshot
+from cudasnap.selection.ballot import Ballot
+from cudasnap.selection.build import pick_build
+from cudasnap.selection.findings import Candidate, Findings
+from cudasnap.selection.major import choose_major, driver_runs, minimum_driver
+from cudasnap.selection.runtime import CORE_HEADERS, include_order, pick_hip, pick_nvrtc, pick_nvvm
+
+STARTER_SET = ["library nvrtc", *CORE_HEADERS]
+
+
+def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
+    """`cuda` is the release that the caller asked for, if any."""
+
+    def advise(spec_ids: list[str], release: str | None, like: Candidate | None = None) -> str:
+        installer = "conda" if like is not None and like.source == "conda" else "pip"
+        return install_command([BY_ID[spec_id] for spec_id in spec_ids], release, installer, platform)
+
+    candidates = _ranked(findings.candidates)
+    voters = [c for c in candidates if c.spec.family == "cuda" and c.major is not None and not c.flaw]
+    driver = next((c for c in candidates if c.spec.id == "library cuda" and not c.flaw), None)
+    major, minor, reason = _release(cuda, voters, findings, driver)
+    problems = list(findings.problems)
+    if refusal := _refusal(cuda, major, minor, voters):
+        problems.append(Problem(refusal[0], refusal[1] or advise(STARTER_SET, cuda), blocks=(ALL_CUDA,)))
+
+    def other_major(c: Candidate) -> str | None:
+        if (
+            major is None
+            or c.spec.family != "cuda"
+            or major in ((c.major,) if c.major else c.majors or (major,))
+        ):
+            return None
+        its = c.major or c.majors[-1]
+        return f'it is CUDA {c.cuda or its}, and the set is CUDA {major}; cuda="{its}" selects it'
+
+    def other_minor(c: Candidate) -> str | None:
+        if minor is None or c.minor == minor:
+            return None
+        return f"it is CUDA {c.cuda or 'of unknown release'}, and {cuda} was asked for"
+
+    def unproven(c: Candidate) -> str | None:
+        if c.spec.family != "cuda":
+            return None
+        return "its CUDA major is unknown" if c.major is None else other_minor(c)
+
+    ballot = Ballot(candidates, other_major, unproven)
+    problems += pick_nvrtc(ballot, other_minor, advise)
+    nvrtc = ballot.chosen.get("library nvrtc")
+    # A framework pins NVRTC and cudart, so a broken nvcc is better moved to their minor than they to its.
+    build, build_problems = pick_build(ballot, other_minor, nvrtc.cuda if nvrtc else cuda, advise)
+    problems += build_problems
+    pick_nvvm(ballot)
+    pick_hip(ballot)
+    ballot.pick_rest()
+
+    if major is not None and not cuda:
+        problems += _passed_over(voters[0], voters, major, reason)
+    if major is not None and driver is not None and not driver_runs(driver, major):
+        problems.append(_old_driver(driver, major, advise(STARTER_SET, str(major - 1))))
+    if not any(c.spec.family in ("cuda", "rocm") for c in ballot.chosen.values()) and not refusal:
+        problems.append(Problem("no CUDA installation was found", advise(STARTER_SET, None)))
+    problems += _overruns(findings, ballot.chosen)
+
+    blocked = {each for problem in problems for each in problem.blocks}
+    if refusal:
+        blocked |= {spec.id for spec in SPECS if spec.family == "cuda"}
+    chosen = [ballot.chosen.get(spec.id) for spec in SPECS if spec.id not in blocked]
+    components = tuple(c.as_component() for c in chosen if c is not None)
+    return Snapshot(
+        id=snapshot_id(components),
+        cuda=None if refusal else _label(ballot.chosen, major, minor),
+        components=components,
+        rejected=ballot.rejected(),
+        problems=tuple(problems),
+        build=() if any(c.spec.id in blocked for c in build) else tuple(c.as_component() for c in build),
+        include_dirs=() if refusal else include_order(ballot),
+        platform=platform,
+        reason=reason,
+    )
+
+
+def snapshot_id(components: Iterable[Component]) -> str:
+    """Without paths and the driver, so that one environment has one id on every machine."""
+    rows = [
+        (c.kind, c.name, c.version)
+        for c in components
+        if BY_ID[f"{c.kind} {c.name.lower()}"].family != "driver"
+    ]
+    return sha256(ascii(rows).encode()).hexdigest()[:16]
+
+
+def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Best first, whatever order the sources finished in. A file reached twice counts at its better rank."""
+    unique: dict[object, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda c: (not c.explicit, c.rank)):
+        key = (candidate.spec.id, candidate.identity or candidate.path)
+        first = unique.setdefault(key, candidate)
+        if first is not candidate:
+            unique[key] = replace(first, roots=first.roots | candidate.roots)
+    return list(unique.values())
+
+
+def _release(
+    cuda: str | None, voters: list[Candidate], findings: Findings, driver: Candidate | None
+) -> tuple[int | None, int | None, str]:
+    """The major, the minor if one was asked for, and the reason."""
+    if cuda:
+        major, _, minor = cuda.partition(".")
+        return int(major), int(minor) if minor else None, "it was asked for"
+    if voters and voters[0].explicit:
+        return voters[0].major, None, f"{voters[0].spec.variable} belongs to it"
+    chosen, reason = choose_major(voters, findings.frameworks, driver)
+    return chosen, None, reason
+
+
+def _refusal(
+    cuda: str | None, major: int | None, minor: int | None, voters: list[Candidate]
+) -> tuple[str, str] | None:
+    """Why the explicit choices cannot be met, and the fix unless that is to install."""
+    for c in voters:
+        sets_minor = minor is not None and c.spec.id in ("library nvrtc", "tool nvcc")
+        if c.explicit and (c.major != major or (sets_minor and c.minor not in (minor, None))):
+            rival = f"CUDA {cuda} was asked for" if cuda else f"{voters[0].spec.variable} is CUDA {major}"
+            return (
+                f"{c.spec.variable} ({c.path}) is CUDA {c.cuda}, but {rival}",
+                "drop one of the two choices",
+            )
+    if cuda and not any(c.major == major and minor in (None, c.minor) for c in voters):
+        installed = ", ".join(sorted({c.cuda for c in voters if c.cuda and c.minor is not None})) or "none"
+        return f"CUDA {cuda} was asked for and is not installed (installed: {installed})", ""
+    return None
+
+
+def _passed_over(best: Candidate, voters: list[Candidate], major: int, reason: str) -> Iterator[Problem]:
+    if not any(c.rank == best.rank and c.major == major for c in voters):
+        yield Problem(
+            f"CUDA {best.major} ({best.source}) ranks first, but CUDA {major} was chosen because {reason}",
+            f'to use it all the same, pass cuda="{best.major}" or set CUDASNAP_CUDA={best.major}',
+            "note",
+        )
+
+
+def _old_driver(driver: Candidate, major: int, downgrade: str) -> Problem:
+    fix = f"upgrade the driver to {minimum_driver(major)} or newer"
+    if major > 11 and driver_runs(driver, major - 1):
+        fix += f", or use CUDA {major - 1}: {downgrade}"
+    return Problem(f"driver {driver.version} cannot run CUDA {major}", fix)
+
+
+def _overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Problem]:
+    """A source that did not answer fails each lookup that it might have won."""
+    for position, source in findings.late:
+        outranked = tuple(s.id for s in SPECS if s.id not in chosen or chosen[s.id].rank[0] >= position)
+        yield Problem(
+            f"the {source} source {LATE}, as happens with a hung mount",
+            "fix the mount, or leave the source out of CUDASNAP_SOURCES",
+            "note",
+            outranked,
+        )
+
+
+def _label(chosen: dict[str, Candidate], major: int | None, minor: int | None) -> str | None:
+    if major is None or minor is not None:
+        return None if major is None else f"{major}.{minor}"
+    anchors = [chosen.get(spec_id) for spec_id in ("library nvrtc", "tool nvcc", "headers cudart")]
+    known = (c.cuda for c in (*anchors, *chosen.values()) if c and c.major == major and c.minor is not None)
+    return next(known, str(major))
