@@ -7,8 +7,20 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
-from support import wheels
+from cudasnap import Snapshot
+from cudasnap.discovery import search
+from cudasnap.discovery.probe import Probe
+from cudasnap.host import Host
+from cudasnap.selection import select
+from support import skeletons, wheels
+
+
+class Lookup(NamedTuple):
+    snapshot: Snapshot
+    was_hit: bool
 
 
 class Machine:
@@ -37,6 +49,44 @@ class Machine:
     def install(self, *requirements, into=None):
         """Copy real wheels into this machine's own site directory."""
         return shutil.copytree(wheels.site(*requirements), into or self.site, dirs_exist_ok=True)
+
+    def add_toolkit(self, release, at=None, **options):
+        """A skeleton of NVIDIA's toolkit, by default in /usr/local/cuda-<release>."""
+        return skeletons.toolkit(at or self.root / f"usr/local/cuda-{release}", release, **options)
+
+    def add_wheels(self, release, *parts, into=None):
+        """Skeleton wheels, such as ("12.9", "nvrtc", "runtime"). With no parts, a whole set for NVRTC."""
+        return skeletons.wheels(into or self.site, release, parts or skeletons.NVRTC_SET)
+
+    def add_driver(self, version, at="usr/lib/x86_64-linux-gnu"):
+        return skeletons.library(self.root / at, "cuda", "1", version)
+
+    def link(self, path, target):
+        """Create or repoint a link under the root."""
+        link = self.root / path
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        return link
+
+    def lookup(self, cuda=None, **options):
+        """The snapshot that a new process gets, and whether it came from the cache."""
+        code = f"""
+            import sys
+            snapshot = cudasnap.get_snapshot(cuda={cuda!r})
+            result = snapshot.to_json(), "cudasnap.manager" not in sys.modules
+        """
+        export, was_hit = self.run(code, **options)
+        return Lookup(Snapshot.from_json(export), was_hit)
+
+    def discover(self, cuda=None, *, platform=None, prefix=None, **changes):
+        """A fresh discovery in this process, which is quicker and can stand in for another platform."""
+        sites = [str(site) for site in self.sites]
+        with patch.dict(os.environ, self.environ(**changes), clear=True), patch.object(sys, "path", sites):
+            host = Host(cuda)
+        host.platform = platform or "linux-x86_64"
+        host.prefix = str(prefix or self.base / "venv")
+        return select(search(Probe(host)), cuda, host.platform)
 
     def environ(self, **changes):
         """The environment of a process on this machine. None removes a variable."""

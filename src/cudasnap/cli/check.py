@@ -1,8 +1,11 @@
 """`snapshot check`: prove the set by using it."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 import msgspec
@@ -94,7 +97,19 @@ def _load(snapshot: Snapshot, cuda: str | None) -> str:
 
 def _compile(includes: str, body: str, arch: str, cuda: str | None) -> str:
     source = f'{includes}extern "C" __global__ void check(float* out) {{ {body} }}\n'
-    return f"{len(jit.compile(source, 'check', arch=arch, cuda=cuda).binary)} bytes for {arch}"
+    # A cached kernel would prove only that the set once worked.
+    with _empty_cache():
+        return f"{len(jit.compile(source, 'check', arch=arch, cuda=cuda).binary)} bytes for {arch}"
+
+
+@contextmanager
+def _empty_cache() -> Iterator[None]:
+    usual = os.environ.get("CUDASNAP_CACHE_DIR", "")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as os.environ["CUDASNAP_CACHE_DIR"]:
+        try:
+            yield
+        finally:
+            os.environ["CUDASNAP_CACHE_DIR"] = usual
 
 
 def _launch(cuda: str | None) -> Step:

@@ -1,12 +1,11 @@
 """Tables and problems, for a terminal or a pipe."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 
 from cudasnap.model import Problem, dumps
 
-BOLD, RED, GREEN, YELLOW = "1", "1;31", "1;32", "1;33"
+BOLD, RED, GREEN, YELLOW = "bold", "bold red", "bold green", "bold yellow"
 
 
 def print_json(value: object) -> None:
@@ -28,10 +27,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> 
 
 
 def print_styled(label: str, rest: str, style: str, *, stderr: bool = False) -> None:
-    """A line whose label has an ANSI style, where the stream is a terminal that wants one."""
+    """A line whose label is styled on a terminal."""
     stream = sys.stderr if stderr else sys.stdout
-    wanted = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
-    print(f"\x1b[{style}m{label}\x1b[0m{rest}" if wanted else label + rest, file=stream)
+    if not stream.isatty():
+        print(label + rest, file=stream)
+        return
+    # Importing rich takes longer than the rest of `snapshot show`, so a pipe does without it.
+    from rich.console import Console
+    from rich.text import Text
+
+    Console(file=stream).print(Text.assemble((label, style), rest), soft_wrap=True)
 
 
 def print_problems(problems: Iterable[Problem]) -> None:
