@@ -1,0 +1,103 @@
+"""The messages for a compile that failed."""
+
+import re
+
+from cudasnap.errors import CompileError, CudaSnapError
+from cudasnap.jit.request import Request
+from cudasnap.jit.rtc import Library
+
+# Targets, and the CUDA releases that compile for them.
+RELEASES = {
+    (35, 37): "11",
+    (50, 52, 53, 60, 61, 62, 70, 72): "12",
+    (75, 80, 86, 87, 89, 90): "13",
+    (100, 101, 103, 120, 121): "12.9",
+    (88, 110): "13",
+}
+
+_MISSING_HEADER = re.compile(r"""open source file "([^"]+)"|'([^']+)' file not found""")
+_NVRTC_NAME = re.compile(r"^__nv_name_map\(\d+\): error.*\n\s*#pragma nv_mangled_name (.*)", re.MULTILINE)
+_HIP_NAME = re.compile(r"__amdgcn_name_expr_\d+\[\] *= *\{\"(.*?)\"")
+_SOURCE_ERROR = re.compile(r"^(?!__nv_name_map).*\(\d+\): (?:catastrophic )?error", re.MULTILINE)
+_NAME_MAP_REPORT = re.compile(r"^__nv_name_map\(\d+\):.*\n(?: .*\n)*\n?", re.MULTILINE)
+
+
+def failure(log: str, request: Request, library: Library) -> CompileError:
+    """The compiler's log, under a line that says what failed."""
+    if "--nv_arch" in log or "invalid value for --gpu-architecture" in log:
+        return unknown_target(request.arch, library)
+    if _SOURCE_ERROR.search(log):
+        log = _NAME_MAP_REPORT.sub("", log)  # a kernel that did not parse is not a wrong name
+    elif names := dict.fromkeys(_NVRTC_NAME.findall(log) or _HIP_NAME.findall(log)):
+        return _unknown_kernel(list(names), log, request.job.source)
+    message = (
+        f"{request.compiler.upper()} {request.version} could not compile for {request.arch}\n{log.strip()}"
+    )
+    if "\ufeff" in log:
+        message += "\nhint: save the header as UTF-8 without a byte order mark"
+    elif request.job.source.strip().endswith((".cu", ".hip")) and "\n" not in request.job.source.strip():
+        message += "\nhint: compile takes the code itself, so read the file first"
+    return CompileError(message)
+
+
+def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
+    declared = re.findall(
+        r"__global__\s+(?:[\w ]+?\s+|__launch_bounds__\([^)]*\)\s*)*?(\w+)\s*\((?![\d\s,]+\))", source
+    )
+    known = ", ".join(dict.fromkeys(declared[:20]))
+    reasons = dict.fromkeys(re.findall(r"error: (?!Error in parsing)(.*)", log))
+    return CompileError(
+        "\n  ".join([f"the source has no kernel named {', '.join(map(repr, names))}", *reasons])
+        + "\nhint: "
+        + (f"it declares {known}; " if known else "")
+        + 'give the namespace and template arguments too, as in "ns::scale<float>"'
+    )
+
+
+def unknown_target(arch: str, library: Library) -> CompileError:
+    number, targets = int(arch.strip("sm_af")), library.targets()
+    release = next((release for numbers, release in RELEASES.items() if number in numbers), None)
+    if number in targets:
+        hint = f'pass arch="sm_{number}"; the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+'
+    elif release is None:
+        hint = "check the number; a newer GPU needs a newer CUDA, or PTX for one of these targets"
+    else:
+        hint = (
+            f'CUDA {release} has it: pip install "cuda-toolkit[nvrtc,cudart,cccl,'
+            f'{"crt" if release == "13" else "nvcc"}]=={release}.*", and pass cuda="{release}"'
+        )
+    return CompileError(
+        "NVRTC {}.{} ({}) cannot compile for {}\n".format(*library.release, library.path, arch)
+        + f"  it has {', '.join(f'sm_{target}' for target in targets)}\nhint: {hint}"
+    )
+
+
+def too_old_for_pch(version: str, path: str) -> CompileError:
+    return CompileError(
+        f"auto_pch needs NVRTC 12.8 or later, and {path} is {version}\n"
+        "hint: leave out auto_pch, or upgrade NVRTC"
+    )
+
+
+def with_install_hint(error: Exception, request: Request) -> Exception:
+    """Add the package that has a missing header. Workers have no snapshot, so the caller does this."""
+    missing = _MISSING_HEADER.search(str(error)) if isinstance(error, CompileError) else None
+    if missing is None:
+        return error
+    from cudasnap import lookup
+    from cudasnap.catalog import spec_for_header
+    from cudasnap.model import why_missing
+
+    header = missing[1] or missing[2]
+    if spec := spec_for_header(header):
+        snapshot = lookup.snapshot_of(request.snapshot_entry())
+        try:
+            found = snapshot.find(spec.kind, spec.name)
+        except CudaSnapError:
+            return CompileError(f"{error}\n{why_missing(snapshot, spec)}")
+        advice = f"{found.path} has no {header}; check the name, or install a newer {spec.name}"
+    elif "." not in header and not header.startswith("cuda/"):
+        advice = f"for the C++ standard library, include <cuda/std/{header}>; else pass include_dirs="
+    else:
+        advice = "pass its directory in include_dirs=, or its text in headers="
+    return CompileError(f"{error}\nhint: {advice}")
