@@ -5,13 +5,14 @@ Nothing here raises for a cache that is full, read-only or missing. That costs t
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from zlib import crc32
 
 from cudasnap.cache import MAGIC, Entry, bucket_dir, cache_root, encode, entry_name, is_trusted
-
-_CREATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+from cudasnap.cache.files import CREATE, try_lock
+from cudasnap.cache.files import temporary_name as temporary_name
+from cudasnap.cache.prune import after_write
 
 
 def make_entry(
@@ -54,27 +55,23 @@ def _make_dirs(path: str, mode: int) -> None:
             os.mkdir(path, mode)
 
 
-def temporary_name(path: str) -> str:
-    """Where to build a file or directory before renaming it to `path`. Pruning knows these names."""
-    return f"{path}.{os.urandom(6).hex()}.tmp"
-
-
 def publish(bucket: str, entry: Entry) -> None:
     """Store an entry. There is no fsync: a file torn by a power cut fails its checksum."""
     directory = writable_bucket(bucket)
     if directory is None:
         return
-    path = os.path.join(directory, entry_name(entry.key))
+    path, data = os.path.join(directory, entry_name(entry.key)), serialize(entry)
     temporary = temporary_name(path)
     try:
-        with open(os.open(temporary, _CREATE | os.O_EXCL, 0o644), "wb") as file:
-            file.write(serialize(entry))
+        with open(os.open(temporary, CREATE | os.O_EXCL, 0o644), "wb") as file:
+            file.write(data)
         with suppress(OSError):
             os.rmdir(path)  # a directory in the entry's place would fail every rename
         os.replace(temporary, path)
     except OSError:
         with suppress(OSError):
             os.unlink(temporary)
+    after_write(path, len(data))
 
 
 def produce(
@@ -88,48 +85,18 @@ def produce(
     if directory is None:
         return build()
     lock = os.path.join(directory, entry_name(key) + ".lock")
-    deadline, pause = time.monotonic() + wait, 0.005
+    deadline, pause, was_released = time.monotonic() + wait, 0.005, False
     while True:
-        with try_lock(lock) as free:
+        with try_lock(lock) as state:
             # A waiter looks without the lock, so that hundreds of them do not queue for it in turn.
             if (entry := look()) is not None:
                 return entry
-            if free or time.monotonic() > deadline:
+            if state == "held" and was_released:
+                # The holder finished and stored nothing, as on a full disk. So would each waiter in turn.
+                break
+            if state != "busy" or time.monotonic() > deadline:
                 return build()
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)
-
-
-@contextmanager
-def try_lock(path: str) -> Iterator[bool]:
-    """Hold a lock file for the block, then remove it. Yields False if another holder has it.
-
-    Where locking fails outright it yields True, since no holder could be waited for.
-    """
-    # FileLock would leave an audit hook in the caller's process for good. These functions do not.
-    from filelock import lock_descriptor, unlock_descriptor
-
-    descriptor, held, free = None, False, True
-    try:
-        with suppress(OSError):
-            descriptor = os.open(path, _CREATE, 0o600)
-            free = held = lock_descriptor(descriptor, blocking=False)
-        if held and descriptor is not None and not _is_at(descriptor, path):
-            free = False  # the last holder removed this file, and a newcomer may hold its successor
-        yield free
-    finally:
-        if descriptor is not None:
-            if held and free:
-                with suppress(OSError):
-                    os.unlink(path)
-            if held:
-                with suppress(OSError):
-                    unlock_descriptor(descriptor)  # closing is not enough: a forked child shares the lock
-            os.close(descriptor)
-
-
-def _is_at(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except OSError:
-        return False
+        was_released = not os.path.lexists(lock)  # a killed holder leaves the file
+    return build()

@@ -1,0 +1,59 @@
+"""The two kinds of file that lie beside entries: temporary ones, and locks."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    LockState = Literal["held", "busy", "unsupported"]
+
+CREATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+
+
+def temporary_name(path: str) -> str:
+    """Where to build a file or directory before renaming it to `path`. Pruning knows these names."""
+    return f"{path}.{os.urandom(6).hex()}.tmp"
+
+
+@contextmanager
+def try_lock(path: str) -> "Iterator[LockState]":
+    """Hold a lock file for the block and then remove it, unless it is busy or locking fails outright."""
+    descriptor = None
+    state: LockState = "unsupported"
+    try:
+        # Late in the interpreter's shutdown, an import raises ImportError or RuntimeError.
+        with suppress(OSError, ImportError, RuntimeError):
+            # FileLock would leave an audit hook in the caller's process for good. These functions do not.
+            from filelock import lock_descriptor, unlock_descriptor
+
+            descriptor = os.open(path, CREATE, 0o600)
+            is_locked = lock_descriptor(descriptor, blocking=False)
+            state = "held" if is_locked and not _was_removed(descriptor, path) else "busy"
+        yield state
+    finally:
+        if descriptor is not None:
+            if state == "held" and sys.platform != "win32":
+                _remove(path)
+            with suppress(OSError):
+                unlock_descriptor(descriptor)  # closing is not enough: a forked child shares the lock
+            with suppress(OSError):
+                os.close(descriptor)
+            if state == "held" and sys.platform == "win32":
+                _remove(path)  # Windows removes a file only while nobody has it open
+
+
+def _was_removed(descriptor: int, path: str) -> bool:
+    """Whether the last holder removed this file, so that a newcomer may hold its successor."""
+    try:
+        return not os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except OSError:
+        return True
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
