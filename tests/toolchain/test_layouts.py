@@ -4,7 +4,9 @@ import shutil
 
 from toolchain.builds import NESTED, build, build_report, copy_wheels, cuda_home, dynamic, report, variables
 
-from support import wheels
+from cudasnap.model import Component
+from cudasnap.toolchain.layout import assemble
+from support import skeletons, wheels
 
 
 def move(source, target):
@@ -132,3 +134,33 @@ def test_an_old_tree_in_the_shell_does_not_pass_a_mismatch_off_as_a_set(machine)
     assert (done.returncode, done.stdout) == (1, "")
     assert "hint:" in done.stderr
     assert len(list(machine.cache.glob("v1/toolkits/*"))) == 1
+
+
+def test_repointing_the_default_toolkit_changes_the_root_and_no_run_path_follows_the_link(machine):
+    default = machine.root / "usr/local/cuda"
+    for release in ("13.0", "12.9"):
+        root = skeletons.toolkit(machine.root / f"opt/toolkit-{release}", release)
+        default.parent.mkdir(parents=True, exist_ok=True)
+        default.unlink(missing_ok=True)
+        default.symlink_to(root)
+        assert cuda_home(machine).samefile(root)
+        assert variables(machine)["LD_RUN_PATH"] == str(root / "targets/x86_64-linux/lib")
+
+
+def test_a_windows_tree_has_import_libraries_and_nvccs_own_profile(tmp_path):
+    files = {
+        ("tool", "nvcc"): "bin/nvcc.exe",
+        ("tool", "cicc"): "nvvm/bin/cicc.exe",
+        ("bitcode", "device"): "nvvm/libdevice/libdevice.10.bc",
+        ("library", "cudart"): "bin/x86_64/cudart64_13.dll",
+    }
+    beside = ("bin/nvcc.profile", "bin/cudafe++.exe", "lib/x64/cuda.lib", "lib/x64/cudart_static.lib")
+    for name in (*files.values(), *beside, "include/cuda_runtime.h"):
+        skeletons.write(tmp_path / name)
+    files |= {("headers", "cudart"): "include", ("headers", "crt"): "include"}
+    parts = [Component(*key, str(tmp_path / name), None, "wheel") for key, name in files.items()]
+
+    layout = assemble(parts, [], "windows-x86_64")
+    assert set(layout.files) == {*beside, *list(files.values())[:3], "include/cuda_runtime.h"}
+    assert all(source == str(tmp_path / name) for name, source in layout.files.items())
+    assert layout.libraries == [str(tmp_path / "bin/x86_64/cudart64_13.dll")]

@@ -44,7 +44,9 @@ def is_cached(tree: str) -> bool:
 
 def _private_directory(base: str) -> str | None:
     """This user's directory in a shared one. Its name is fixed, so that a tree keeps its path."""
-    user = 0 if sys.platform == "win32" else os.geteuid()  # Windows reports every owner as 0
+    user = 0  # what Windows reports for every owner
+    if sys.platform != "win32":
+        user = os.geteuid()
     directory = os.path.join(base, f"cudasnap-{user}")
     try:
         with suppress(FileExistsError):

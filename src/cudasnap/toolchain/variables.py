@@ -22,7 +22,8 @@ def make_variables(
     `options` give the linker that run path. None of them needs quoting, which no two tools read alike.
     """
     windows = sys.platform == "win32"
-    variables = dict.fromkeys(ROOT_VARIABLES, home)
+    # os.environ has upper-case names on Windows, and a second spelling would not replace the first.
+    variables = {name.upper() if windows else name: home for name in ROOT_VARIABLES}
     variables["CUDACXX"] = os.path.join(home, "bin", "nvcc.exe" if windows else "nvcc")
     if chosen := parse_cuda(cuda):
         variables["CUDASNAP_CUDA"] = chosen  # or a setup.py that asks us again could get another major
