@@ -90,18 +90,10 @@ def compile(
 def _run(request: Request) -> Program:
     if entry := request.look():
         return Program(request.job, entry, request.device, from_cache=True)
-    from cudasnap.errors import CompileError
-    from cudasnap.jit import build, diagnose
+    from cudasnap.jit.build import build
 
-    try:
-        built = build.build(request.sealed())
-        if built is None:
-            from cudasnap.jit.batch import build_in_worker
-
-            built = build_in_worker(request)
-    except CompileError as error:
-        raise diagnose.with_install_hint(error, request) from None
-    return Program(request.job, built[0], request.device, from_cache=built[1])
+    entry, from_cache = build(request.sealed())
+    return Program(request.job, entry, request.device, from_cache)
 
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from threading import Thread
 
 from cudasnap.cache import Entry
 from cudasnap.errors import CompileError
+from cudasnap.jit import diagnose
 from cudasnap.jit.request import Request
 from cudasnap.jit.worker import READY, Outcome, attempt
 
@@ -41,10 +42,7 @@ class Worker:
             outcome: Outcome = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.stop()
-            return CompileError(
-                f"the worker that compiled {request.job} died with status {process.returncode}\n"
-                "hint: if it ran out of memory, pass a smaller workers="
-            )
+            return diagnose.worker_died(request, process.returncode)
         return outcome
 
     def _start(self) -> subprocess.Popen[bytes] | None:

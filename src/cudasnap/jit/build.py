@@ -18,10 +18,28 @@ ATTEMPTS = 3
 
 # By path: the library, and the identity that it is known to have.
 _libraries: dict[str, tuple[Library, str | None]] = {}
+_proven_targets: set[tuple[str, str]] = set()
 
 
-def build(request: Request) -> tuple[Entry, bool] | None:
-    """The entry, and whether another process made it. None if only a new process can run this compiler."""
+def build(request: Request) -> tuple[Entry, bool]:
+    """The entry, and whether another process made it."""
+    # HIPRTC crashes on a target that it does not know, and has no list of them. A worker tries each first.
+    target = request.identity, request.arch
+    try:
+        built = build_here(request) if request.compiler == "nvrtc" or target in _proven_targets else None
+        if built is None:
+            from cudasnap.jit.batch import build_in_worker
+
+            built = build_in_worker(request)
+    except CompileError as error:
+        raise diagnose.with_install_hint(error, request) from None
+    if not built[1]:
+        _proven_targets.add(target)
+    return built
+
+
+def build_here(request: Request) -> tuple[Entry, bool] | None:
+    """None if only a new process can run this compiler."""
     if request.library not in _libraries:
         library = Library(request.compiler, request.library, request.builtins)
         is_known = stamp(request.library).startswith(request.library_fact)

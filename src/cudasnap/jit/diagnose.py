@@ -79,6 +79,15 @@ def too_old_for_pch(version: str, path: str) -> CompileError:
     )
 
 
+def worker_died(request: Request, status: int) -> CompileError:
+    hint = "if it ran out of memory, use fewer workers"
+    if request.compiler == "hiprtc":
+        hint = "check the target, since HIPRTC crashes on one that it does not know"
+    return CompileError(
+        f"the worker that compiled for {request.arch} died with status {status}\nhint: {hint}"
+    )
+
+
 def with_install_hint(error: Exception, request: Request) -> Exception:
     """Add the package that has a missing header. Workers have no snapshot, so the caller does this."""
     missing = _MISSING_HEADER.search(str(error)) if isinstance(error, CompileError) else None

@@ -1,6 +1,7 @@
 """One run of the compiler: its flags, in-memory headers, signature probe and header trace."""
 
 import os
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,10 @@ SOURCE_NAME = "kernel.cu"
 # header on disk from finding its neighbours.
 NOWHERE = "<cudasnap>/"
 
+# HIPRTC writes the text to a temporary directory.
+_OUR_DIRECTORIES = NOWHERE + r"|\S*[/\\]comgr-[\w-]+[/\\](?:input|include)[/\\]"
+_TRACE_WORDS = ("Xcudafe", "trace_includes", "error_output", "error file", "header-include-file")
+
 
 class Invocation:
     """`before` has followed the includes through the user's own headers."""
@@ -24,7 +29,8 @@ class Invocation:
     def __init__(self, library: Library, request: Request, dirs: list[str], before: Walk) -> None:
         self.library, self.job, self.dirs = library, request.job, dirs
         self.is_nvrtc = request.compiler == "nvrtc"
-        self.headers = {name: to_bytes(text) for name, text in self.job.headers}
+        # HIPRTC refuses an empty header.
+        self.headers = {name: to_bytes(text or "\n") for name, text in self.job.headers}
         self._on_disk: set[str] = set()
         if self.is_nvrtc:
             for name, text in list(self.headers.items()):
@@ -85,7 +91,7 @@ class Invocation:
         # The trace options are undocumented, so a later compiler may refuse them.
         if not result.ok and any(word in result.log for word in _TRACE_WORDS):
             result = self.library.compile(*arguments, flags, output)
-        result.log = result.log.replace(NOWHERE, "")
+        result.log = re.sub(_OUR_DIRECTORIES, "", result.log) if result.log else ""
         return result
 
     def _trace_flags(self, trace: str | None) -> list[str]:
@@ -116,9 +122,6 @@ class Invocation:
             for line in dict.fromkeys(lines[:-1])
             if line not in in_memory and not line.startswith("__nv_")
         ]
-
-
-_TRACE_WORDS = ("Xcudafe", "trace_includes", "error_output", "header-include-file", "sys-header-deps")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from cudasnap.cache import Entry
 from cudasnap.errors import CudaSnapError, LoadError
-from cudasnap.jit.build import build
+from cudasnap.jit.build import build_here
 from cudasnap.jit.request import Request
 
 READY = b"cudasnap worker ready\n"
@@ -17,7 +17,7 @@ Outcome = tuple[Entry, bool] | Exception
 
 def attempt(request: Request) -> Outcome:
     try:
-        return build(request) or LoadError(
+        return build_here(request) or LoadError(
             f"another build of {request.library} or its builtins is loaded in this process\n"
             "hint: restart Python, and check LD_PRELOAD"
         )
