@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -81,12 +82,17 @@ class Machine:
 
     def discover(self, cuda=None, *, platform=None, prefix=None, **changes):
         """A fresh discovery in this process, which is quicker and can stand in for another platform."""
-        sites = [str(site) for site in self.sites]
-        with patch.dict(os.environ, self.environ(**changes), clear=True), patch.object(sys, "path", sites):
+        with self.in_this_process(**changes):
             host = Host(cuda)
         host.platform = platform or "linux-x86_64"
         host.prefix = str(prefix or self.base / "venv")
         return select(search(Probe(host)), cuda, host.platform)
+
+    @contextmanager
+    def in_this_process(self, **changes):
+        sites = [*map(str, self.sites), *(entry for entry in sys.path if "-packages" not in entry)]
+        with patch.dict(os.environ, self.environ(**changes), clear=True), patch.object(sys, "path", sites):
+            yield
 
     def environ(self, **changes):
         """The environment of a process on this machine. None removes a variable."""

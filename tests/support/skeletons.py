@@ -74,7 +74,7 @@ def _wheel(part, release):
             *(["lib/libnvvm.so.4", "nvvm/bin/cicc"] if new else ["nvvm/lib64/libnvvm.so"]),
         ],
         "nvjitlink": [f"lib/libnvJitLink.so.{major}"],
-        "cublas": [f"lib/libcublas.so.{major}", f"lib/libcublasLt.so.{major}", "include/cublas.h"],
+        "cublas": [f"lib/libcublas.so.{major}", f"lib/libcublasLt.so.{major}", "include/cublas_v2.h"],
         "nccl": ["lib/libnccl.so.2", "include/nccl.h"],
     }[part]
     if not new and part in ("crt", "nvvm"):

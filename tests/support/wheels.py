@@ -13,7 +13,7 @@ STORE = Path(os.environ.get("CUDASNAP_TEST_WHEELS") or Path(__file__).parents[2]
 
 CU124 = (
     *("nvidia-cuda-nvrtc-cu12==12.4.127", "nvidia-cuda-runtime-cu12==12.4.127"),
-    *("nvidia-cuda-cccl-cu12==12.4.127", "nvidia-cuda-nvcc-cu12==12.4.131"),
+    *("nvidia-cuda-cccl-cu12==12.4.127.post1", "nvidia-cuda-nvcc-cu12==12.4.131"),
     "nvidia-nvjitlink-cu12==12.4.127",
 )
 CU129 = ("cuda-toolkit[nvrtc,cudart,nvcc,cccl,nvjitlink]==12.9.1",)

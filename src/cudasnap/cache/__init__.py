@@ -32,7 +32,7 @@ def cache_root() -> str | None:
         return os.path.abspath(os.path.expanduser(chosen))
     if sys.platform == "linux":
         xdg, home = env.get("XDG_CACHE_HOME", ""), env.get("HOME", "")
-        base = xdg or (home and home + "/.cache")
+        base = xdg or (home and home.rstrip("/") + "/.cache")
         if base.startswith("/") and base == os.path.normpath(base.strip()):
             return base + "/cudasnap"
     elif sys.platform == "win32" and os.path.isabs(base := env.get("LOCALAPPDATA", "")):

@@ -132,7 +132,7 @@ SPECS: tuple[Spec, ...] = (
     _headers("nvtx", p.NVTX, "nvtx3/nvToolsExt.h"),
     _headers("profiler", p.PROFILER, "cuda_profiler_api.h"),
     _headers("cudla", p.CUDLA, "cudla.h"),
-    _headers("cublas", p.CUBLAS, "cublas.h"),
+    _headers("cublas", p.CUBLAS, "cublas_v2.h"),
     _headers("cufft", p.CUFFT, "cufft.h"),
     _headers("cufile", p.CUFILE, "cufile.h"),
     _headers("curand", p.CURAND, "curand.h", device=True),

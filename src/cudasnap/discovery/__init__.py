@@ -9,6 +9,7 @@ from cudasnap.catalog import BY_ID, overridden
 from cudasnap.discovery.concurrently import run_concurrently
 from cudasnap.discovery.frameworks import frameworks
 from cudasnap.discovery.probe import Probe
+from cudasnap.discovery.records import installed_wheels
 from cudasnap.discovery.scan import scan
 from cudasnap.discovery.strategies import STRATEGIES
 from cudasnap.discovery.strategies.loader import driver_candidates
@@ -29,6 +30,7 @@ def search(probe: Probe) -> Findings:
         candidates=tuple(candidate for result in done for candidate in result.candidates),
         problems=tuple(sorted(probe.problems.copy(), key=lambda problem: problem.message)),
         frameworks=tuple(framework for result in done for framework in result.frameworks),
+        wheels=results["wheel"].wheels if "wheel" in results else {},
         late=tuple((positions[name], name) for name in tasks if name not in results),
     )
 
@@ -61,7 +63,7 @@ def _source(probe: Probe, source: str, position: int) -> Findings:
     found = []
     for order, place in enumerate(dict.fromkeys(STRATEGIES[source](probe))):
         found += [replace(c, source=source, rank=(position, order)) for c in _with_hiprtc(scan(probe, place))]
-    return Findings(tuple(found))
+    return Findings(tuple(found), wheels=installed_wheels(probe) if source == "wheel" else {})
 
 
 def _overrides(candidates: Iterable[Candidate]) -> Findings:

@@ -48,6 +48,8 @@ def binaries(names: Iterable[str], windows: bool) -> Iterator[tuple[Spec, str]]:
         elif (windows or ".so" in name) and (parsed := parse_library(name, windows)):
             spec, found = parsed
             series = found[: 2 if spec.name == "nvrtc-builtins" else 1]
+            if series >= (2000,) and not windows:
+                series = ()  # libcupti.so.2025.2.1 is the file behind libcupti.so.12, and no soname
             libraries.setdefault(spec, {}).setdefault(series, name)
     for spec, by_series in libraries.items():
         for series in sorted(by_series, reverse=True):

@@ -41,6 +41,15 @@ def read_records(probe: Probe, place: Place) -> Records:
     return _dist_infos(probe, directory_of_wheels) if directory_of_wheels else {}
 
 
+def installed_wheels(probe: Probe) -> dict[str, str]:
+    return {
+        f"{name}-cu{record.major}" if record.major else name: record.version
+        for site in reversed(probe.host.sites)
+        for name, records in _dist_infos(probe, site).items()
+        for record in records
+    }
+
+
 def record_for(probe: Probe, place: Place, records: Records, candidate: Candidate) -> Record | None:
     """The record of the package that installed a candidate."""
     package = candidate.spec.package

@@ -15,6 +15,7 @@ from cudasnap.selection.findings import Candidate
 Release = tuple[int, int | None]
 
 _CUDART_VERSION = re.compile(rb"#\s*define\s+CUDART_VERSION\s+([0-9]{4,5})\b")
+_HIP_VERSION = re.compile(rb"#\s*define\s+HIP_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)")
 _MAJOR_DIR = re.compile(r"[/\\]cu([0-9]{2})(?=[/\\])")
 _RELEASE_IN_NAME = re.compile(r"(?:cuda-|v)([0-9]{1,2}\.[0-9]+)")
 
@@ -59,6 +60,11 @@ def _from_contents(probe: Probe, place: Place, candidate: Candidate) -> Candidat
         start = probe.read(os.path.join(candidate.path, "cuda_runtime_api.h"), 1 << 15)
         if match := _CUDART_VERSION.search(start):
             return replace(candidate, major=int(match[1]) // 1000, minor=int(match[1]) % 1000 // 10)
+    if candidate.spec.id == "headers hip":
+        parts = _HIP_VERSION.findall(
+            probe.read(os.path.join(candidate.path, "hip", "hip_version.h"), 1 << 12)
+        )
+        return replace(candidate, version=b".".join(parts).decode() or None)
     in_dir = place.style == "wheel" and _MAJOR_DIR.search(candidate.path, len(place.root))
     return replace(candidate, major=int(in_dir[1])) if in_dir else candidate
 
@@ -91,7 +97,7 @@ def _from_siblings(place: Place, found: list[Candidate]) -> list[Candidate]:
             donors = [
                 c
                 for c in found
-                if c.spec.package is candidate.spec.package
+                if _same_package(c.spec.package, candidate.spec.package)
                 and (c.spec is builtins or (c.version and place.style != "wheel"))
                 and candidate.major in (None, c.major)
                 and candidate.minor in (None, c.minor)
@@ -102,6 +108,10 @@ def _from_siblings(place: Place, found: list[Candidate]) -> list[Candidate]:
                 )
         filled.append(candidate)
     return filled
+
+
+def _same_package(one: packages.Package, other: packages.Package) -> bool:
+    return one is other or (one.key != "" and one.key == other.key)
 
 
 def _root_release(place: Place, records: Records, found: list[Candidate]) -> Release | None:

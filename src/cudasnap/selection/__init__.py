@@ -1,17 +1,18 @@
 """Selection: a pure function from candidates to one set that works together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from hashlib import sha256
 
 from msgspec.structs import replace
 
 from cudasnap.catalog import BY_ID, SPECS
 from cudasnap.catalog.advice import install_command
-from cudasnap.model import ALL_CUDA, LATE, Component, Problem, Snapshot
+from cudasnap.model import ALL_CUDA, Component, Problem, Snapshot
 from cudasnap.selection.ballot import Ballot
 from cudasnap.selection.build import pick_build
 from cudasnap.selection.findings import Candidate, Findings
-from cudasnap.selection.major import choose_major, driver_runs, minimum_driver
+from cudasnap.selection.major import choose_major, driver_runs
+from cudasnap.selection.problems import damaged_wheels, old_driver, overruns, passed_over
 from cudasnap.selection.runtime import CORE_HEADERS, include_order, pick_hip, pick_nvrtc, pick_nvvm
 
 STARTER_SET = ["library nvrtc", *CORE_HEADERS]
@@ -53,6 +54,8 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
         return "its CUDA major is unknown" if c.major is None else other_minor(c)
 
     ballot = Ballot(candidates, other_major, unproven)
+    if major is not None:
+        problems += damaged_wheels(findings, ballot, major)
     problems += pick_nvrtc(ballot, other_minor, advise)
     nvrtc = ballot.chosen.get("library nvrtc")
     # A framework pins NVRTC and cudart, so a broken nvcc is better moved to their minor than they to its.
@@ -63,12 +66,12 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
     ballot.pick_rest()
 
     if major is not None and not cuda:
-        problems += _passed_over(voters[0], voters, major, reason)
+        problems += passed_over(voters[0], voters, major, reason)
     if major is not None and driver is not None and not driver_runs(driver, major):
-        problems.append(_old_driver(driver, major, advise(STARTER_SET, str(major - 1))))
+        problems.append(old_driver(driver, major, advise(STARTER_SET, str(major - 1))))
     if not any(c.spec.family in ("cuda", "rocm") for c in ballot.chosen.values()) and not refusal:
         problems.append(Problem("no CUDA installation was found", advise(STARTER_SET, None)))
-    problems += _overruns(findings, ballot.chosen)
+    problems += overruns(findings, ballot.chosen)
 
     blocked = {each for problem in problems for each in problem.blocks}
     if refusal:
@@ -138,34 +141,6 @@ def _refusal(
         installed = ", ".join(sorted({c.cuda for c in voters if c.cuda and c.minor is not None})) or "none"
         return f"CUDA {cuda} was asked for and is not installed (installed: {installed})", ""
     return None
-
-
-def _passed_over(best: Candidate, voters: list[Candidate], major: int, reason: str) -> Iterator[Problem]:
-    if not any(c.rank == best.rank and c.major == major for c in voters):
-        yield Problem(
-            f"CUDA {best.major} ({best.source}) ranks first, but CUDA {major} was chosen because {reason}",
-            f'to use it all the same, pass cuda="{best.major}" or set CUDASNAP_CUDA={best.major}',
-            "note",
-        )
-
-
-def _old_driver(driver: Candidate, major: int, downgrade: str) -> Problem:
-    fix = f"upgrade the driver to {minimum_driver(major)} or newer"
-    if major > 11 and driver_runs(driver, major - 1):
-        fix += f", or use CUDA {major - 1}: {downgrade}"
-    return Problem(f"driver {driver.version} cannot run CUDA {major}", fix)
-
-
-def _overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Problem]:
-    """A source that did not answer fails each lookup that it might have won."""
-    for position, source in findings.late:
-        outranked = tuple(s.id for s in SPECS if s.id not in chosen or chosen[s.id].rank[0] >= position)
-        yield Problem(
-            f"the {source} source {LATE}, as happens with a hung mount",
-            "fix the mount, or leave the source out of CUDASNAP_SOURCES",
-            "note",
-            outranked,
-        )
 
 
 def _label(chosen: dict[str, Candidate], major: int | None, minor: int | None) -> str | None:

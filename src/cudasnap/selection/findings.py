@@ -51,5 +51,7 @@ class Findings(msgspec.Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
     frameworks: tuple[tuple[str, int], ...] = ()
     """Each installed framework and the CUDA major that it was built for."""
+    wheels: dict[str, str] = {}
+    """The version of each wheel that is recorded as installed."""
     late: tuple[tuple[int, str], ...] = ()
     """The position and name of each source that overran its deadline."""

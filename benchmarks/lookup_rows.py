@@ -1,0 +1,127 @@
+"""Lookups, loading, discovery and the commands, beside cuda-pathfinder on this environment's CUDA."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Row, environ, fresh, fresh_rows, interleaved, measure
+
+PEER = "cuda-pathfinder"
+FOUND = 'import cudasnap; cudasnap.find_header_dir("cudart")'
+PEER_FOUND = 'from cuda import pathfinder; assert pathfinder.find_nvidia_header_directory("cudart")'
+MISSING = """
+    import cudasnap
+    try:
+        cudasnap.find_header_dir("cutensor")
+    except cudasnap.NotFoundError:
+        pass
+"""
+PEER_MISSING = 'from cuda import pathfinder; assert not pathfinder.find_nvidia_header_directory("cutensor")'
+# cuda-pathfinder has no public way to find a library without loading it, so this takes its search steps.
+PEER_INVENTORY = """
+from cuda import pathfinder as p
+from cuda.pathfinder._dynamic_libs import search_steps as s
+from cuda.pathfinder._dynamic_libs.lib_descriptor import LIB_DESCRIPTORS
+from cuda.pathfinder._dynamic_libs.search_platform import search_context
+from cuda.pathfinder._utils.platform_aware import current_platform
+from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
+for library in LIB_DESCRIPTORS.values():
+    if library.linux and library.packaged_with != "driver":
+        s.run_find_steps(search_context(library, current_platform()), (*s.EARLY_FIND_STEPS, *s.LATE_FIND_STEPS))
+for find, names in (
+    (p.find_nvidia_header_directory, HEADER_DESCRIPTORS),
+    (p.find_nvidia_binary_utility, p.SUPPORTED_BINARY_UTILITIES),
+    (p.find_static_lib, p.SUPPORTED_STATIC_LIBS),
+    (p.find_bitcode_lib, p.SUPPORTED_BITCODE_LIBS),
+):
+    for name in names:
+        try:
+            find(name)
+        except RuntimeError:
+            pass
+"""
+SLOW_DISK = """
+import builtins, os, time
+import anyio, asyncio, cudasnap.discovery as discovery
+from cudasnap.discovery.concurrently import run_serially
+from cudasnap.discovery.probe import Probe
+from cudasnap.host import Host
+host = Host()
+discovery.search(Probe(host))
+def slowed(function):
+    return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
+os.stat, os.lstat, os.scandir, builtins.open = map(slowed, (os.stat, os.lstat, os.scandir, open))
+if {serial}:
+    discovery.run_concurrently = lambda tasks, deadline: run_serially(tasks)
+"""
+MEMORY = """
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096 / 1e6
+before = resident()
+{code}
+print(resident() - before)
+"""
+
+
+def rows() -> Iterator[Row]:
+    yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (25, 20), rounds=41)
+    yield from fresh_rows(
+        "Import and first lookup, not found", PEER, MISSING, PEER_MISSING, (25, 20), rounds=41
+    )
+    ours = 'import cudasnap; cudasnap.load_library("nvrtc")'
+    theirs = 'from cuda import pathfinder; pathfinder.load_nvidia_dynamic_lib("nvrtc")'
+    yield from fresh_rows('Import and `load_library("nvrtc")`', PEER, ours, theirs, (4, 3.5))
+    yield Row(
+        "Empty cache: the whole inventory", PEER, *interleaved(cold, lambda: fresh(PEER_INVENTORY), 15), 1.3
+    )
+    times = interleaved(lambda: slow_discovery(serial=False), lambda: slow_discovery(serial=True), 5)
+    yield Row("Discovery, 2 ms added to each file operation", "our strategies in turn", *times, 2)
+
+    snapshot = str(Path(sysconfig.get_path("scripts"), "snapshot"))
+    times = interleaved(lambda: process(snapshot, "find", "library", "nvrtc"), lambda: python("pass"), 31)
+    yield Row("`snapshot find`, whole process", "a bare interpreter", *times, 0.4)
+    times = interleaved(lambda: process(snapshot, "show"), lambda: python(PEER_INVENTORY), 15)
+    yield Row("`snapshot show`, whole process", PEER, *times, 1)
+    sizes = interleaved(
+        lambda: measure(MEMORY.format(code=FOUND)), lambda: measure(MEMORY.format(code=PEER_FOUND)), 3
+    )
+    yield Row("Memory added by a first lookup", PEER, *sizes, sizes[1], "MB")  # the target is 1 MB
+    if shutil.which("strace"):
+        bare = file_calls("pass")
+        yield Row(
+            "File system calls of a first lookup",
+            PEER,
+            file_calls(FOUND) - bare,
+            file_calls(PEER_FOUND) - bare,
+            4,
+            "calls",
+        )
+
+
+def cold() -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        return fresh("import cudasnap; cudasnap.get_snapshot()", {"CUDASNAP_CACHE_DIR": empty})
+
+
+def slow_discovery(*, serial: bool) -> float:
+    return fresh("discovery.search(Probe(host))", setup=SLOW_DISK.format(serial=serial))
+
+
+def process(*command: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, env=environ(), check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def python(code: str) -> float:
+    return process(sys.executable, "-c", code)
+
+
+def file_calls(code: str) -> int:
+    command = ["strace", "-f", "-e", "trace=%file,%desc", sys.executable, "-c", code]
+    return subprocess.run(command, env=environ(), check=True, capture_output=True).stderr.count(b"\n")

@@ -1,0 +1,55 @@
+import pytest
+from cuda import pathfinder
+
+from cudasnap.catalog import BY_ID, KINDS, SPECS, get_spec, load_order, spec_for_header
+from cudasnap.catalog.advice import install_command
+from cudasnap.catalog.rows import HEADER_PREFIXES
+from cudasnap.cli import find
+from cudasnap.discovery.names import parse_library
+from cudasnap.host import OVERRIDE_PREFIXES
+
+
+def test_ids_and_variables_are_unique():
+    assert len(BY_ID) == len({spec.variable for spec in SPECS}) == len(SPECS)
+
+
+def test_the_warm_path_knows_the_same_kinds():
+    assert find.KINDS == KINDS
+    assert all(spec.variable.startswith(OVERRIDE_PREFIXES) for spec in SPECS)
+
+
+def test_a_library_loads_after_all_that_it_needs():
+    for spec in SPECS:
+        order = [each.name for each in load_order(spec)]
+        assert order[-1] == spec.name and set(spec.needs) <= set(order)
+    order = [each.name for each in load_order(get_spec("library", "cusolver"))]
+    assert order == ["nvJitLink", "cusparse", "cublasLt", "cublas", "cusolver"]
+
+
+def test_every_header_prefix_names_a_set():
+    assert all(spec_for_header(prefix) for prefix in HEADER_PREFIXES)
+    assert spec_for_header("cuda/std/array").name == "cccl"
+    assert spec_for_header("mine.h") is None
+
+
+@pytest.mark.parametrize("cuda", [None, "11.8", "12", "13.0"])
+@pytest.mark.parametrize("installer", ["pip", "conda"])
+def test_every_component_has_advice(cuda, installer):
+    assert all("install" in install_command([spec], cuda, installer, "linux-x86_64") for spec in SPECS)
+
+
+def test_every_name_and_file_name_of_cuda_pathfinder_is_known():
+    from cuda.pathfinder._dynamic_libs.descriptor_catalog import DESCRIPTOR_CATALOG
+    from cuda.pathfinder._headers.header_descriptor_catalog import HEADER_DESCRIPTOR_CATALOG
+
+    for library in DESCRIPTOR_CATALOG:
+        files = [(name, False) for name in (library.linux.sonames if library.linux else ())]
+        files += [(name, True) for name in (library.windows.dlls if library.windows else ())]
+        assert {parse_library(*file)[0] for file in files} == {get_spec("library", library.name)}
+    for kind, names in (
+        ("headers", [headers.name for headers in HEADER_DESCRIPTOR_CATALOG]),
+        ("tool", pathfinder.SUPPORTED_BINARY_UTILITIES),
+        ("static-library", pathfinder.SUPPORTED_STATIC_LIBS),
+        ("bitcode", pathfinder.SUPPORTED_BITCODE_LIBS),
+    ):
+        assert all(get_spec(kind, name) for name in names)

@@ -1,0 +1,299 @@
+"""The lookups, and what makes a cached answer a hit or a miss."""
+
+import pickle
+import shutil
+import site
+import sys
+from importlib import import_module
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+import cudasnap
+from cudasnap import cache, lookup
+from cudasnap.host import Host, parse_cuda
+from support import skeletons
+from support.machine import Machine
+
+BARRED = {
+    *("anyio", "msgspec", "filelock", "platformdirs", "typing", "collections"),
+    *("re", "json", "pathlib", "enum", "logging", "threading"),
+}
+PARTS = ["nvrtc", "runtime", "cccl", "crt", "nvcc", "nvvm", "nvjitlink", "nccl"]
+EVERY_LOOKUP = """
+import sys
+import cudasnap
+for find, name in [
+    (cudasnap.find_library, "NVRTC"), (cudasnap.find_header_dir, "cudart"), (cudasnap.find_tool, "ptxas"),
+    (cudasnap.find_bitcode, "device"), (cudasnap.find_static_library, "cudadevrt"), (cudasnap.find_tool, "ncu"),
+]:
+    try:
+        print(find(name))
+    except cudasnap.NotFoundError as error:
+        print(repr(error))
+print(cudasnap.find_include_dirs())
+print(*sys.modules)
+"""
+
+
+@pytest.mark.parametrize("cache_dir", ["chosen", "default"])
+def test_a_hit_found_or_not_imports_nothing_heavy(machine, cache_dir):
+    machine.add_toolkit("12.9")
+    if cache_dir == "default":
+        del machine.env["CUDASNAP_CACHE_DIR"]
+    miss = machine.python("-c", EVERY_LOOKUP).stdout.splitlines()
+    # Without `site`, so that no .pth file has imported any of them first.
+    paths = [cudasnap.__path__[0].removesuffix("cudasnap"), *site.getsitepackages()]
+    prefix = f"import sys; sys.prefix = {sys.prefix!r}; sys.path += {paths!r}"
+    hit = machine.python("-S", "-c", prefix + EVERY_LOOKUP).stdout.splitlines()
+    assert hit[:-1] == miss[:-1]
+    assert "NotFoundError" in hit[5] and hit[0].endswith("libnvrtc.so.12")
+    assert set(miss[-1].split()) >= {"anyio", "msgspec", "filelock"}
+    assert not BARRED & set(hit[-1].split())
+
+
+def nvrtc(machine, **options):
+    found = machine.lookup(**options).snapshot.find("library", "nvrtc")
+    return found.version, found.source
+
+
+def prove_hit(machine):
+    machine.lookup()
+    assert machine.lookup().was_hit
+
+
+def test_installing_upgrading_and_removing_a_wheel_are_noticed(machine):
+    machine.add_toolkit("12.4")
+    prove_hit(machine)
+    machine.add_wheels("12.6")
+    assert nvrtc(machine) == ("12.6.1", "wheel")
+    prove_hit(machine)
+    machine.add_wheels("12.9")
+    assert nvrtc(machine) == ("12.9.1", "wheel")
+    prove_hit(machine)
+    skeletons.uninstall(machine.site, "nvidia_cuda_nvrtc_cu12")
+    assert nvrtc(machine) == ("12.4.1", "system")
+
+
+def test_overwriting_a_library_in_place_is_noticed(machine):
+    library = machine.add_wheels("12.9") / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    prove_hit(machine)
+    library.write_text("another build")
+    assert machine.lookup().snapshot.find("library", "nvrtc").size == len("another build")
+
+
+def test_repointing_the_default_toolkit_is_noticed(machine):
+    old, new = machine.add_toolkit("12.9"), machine.add_toolkit("13.0")
+    # Through Debian's alternatives, where nothing in /usr/local changes.
+    machine.link("usr/local/cuda", machine.link("etc/alternatives/cuda", old))
+    prove_hit(machine)
+    machine.link("etc/alternatives/cuda", new)
+    assert machine.lookup().snapshot.cuda == "13.0"
+
+
+def test_changing_a_variable_is_noticed(machine):
+    machine.add_toolkit("13.0")
+    other = machine.add_toolkit("12.9", at=machine.base / "other")
+    prove_hit(machine)
+    assert nvrtc(machine, env={"CUDA_HOME": other}) == ("12.9.1", "env")
+    assert nvrtc(machine, env={"PATH": other / "bin"}) == ("12.9.1", "path")
+    assert nvrtc(machine, env={"LD_LIBRARY_PATH": other / "lib64"}) == ("12.9.1", "loader")
+    assert machine.lookup().was_hit
+
+
+def test_another_script_directory_or_unrelated_variable_is_a_hit(machine):
+    machine.add_wheels("12.9")
+    prove_hit(machine)
+    assert machine.lookup(cwd=machine.base, env={"EDITOR": "ed", "CUDA_VISIBLE_DEVICES": "3"}).was_hit
+    code = "import sys, cudasnap; cudasnap.find_library('nvrtc'); print('cudasnap.manager' in sys.modules)"
+    assert machine.python(skeletons.write(machine.base / "project/main.py", code)).stdout == "False\n"
+
+
+def test_a_process_keeps_its_snapshot_until_it_refreshes(machine):
+    machine.add_toolkit("12.4")
+    newer = machine.add_wheels("12.9", into=machine.base / "later")
+    code = f"""
+        import sys
+        result = [cudasnap.get_snapshot().cuda]
+        sys.path.insert(0, {str(newer)!r})
+        result += [cudasnap.get_snapshot().cuda, cudasnap.refresh().cuda, cudasnap.find_library("nvrtc")]
+    """
+    *releases, path = machine.run(code)
+    assert releases == ["12.4", "12.4", "12.9"] and path.startswith(str(newer))
+
+
+def test_installing_after_a_failed_lookup_works_without_a_restart(machine):
+    staged = machine.add_wheels("12.9", into=machine.base / "staged")
+    code = f"""
+        import shutil
+        try:
+            cudasnap.find_library("nvrtc")
+        except cudasnap.NotFoundError:
+            shutil.copytree({str(staged)!r}, {str(machine.site)!r}, dirs_exist_ok=True)
+            result = cudasnap.find_library("nvrtc")
+    """
+    assert machine.run(code).startswith(str(machine.site))
+
+
+def test_a_lookup_never_returns_a_file_that_has_gone(machine):
+    machine.add_wheels("12.9")
+    machine.add_toolkit("12.9")
+    code = "import os; os.unlink(cudasnap.find_library('nvrtc')); result = cudasnap.find_library('nvrtc')"
+    assert machine.run(code).startswith(str(machine.root))
+
+
+def test_with_nothing_installed_lookups_say_how_to_install(machine):
+    code = """
+        try:
+            cudasnap.find_library("nvrtc")
+        except cudasnap.NotFoundError as error:
+            result = str(error), cudasnap.get_snapshot().components
+    """
+    assert machine.run(code) == [
+        'library nvrtc was not found\nhint: pip install "nvidia-cuda-nvrtc==13.*"',
+        [],
+    ]
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_the_async_forms_give_the_same_snapshot(machine, backend):
+    machine.add_wheels("12.9")
+    code = f"""
+        import anyio
+        async def main():
+            return await cudasnap.aio.get_snapshot(), await cudasnap.aio.refresh(cuda="12")
+        cached, fresh = anyio.run(main, backend={backend!r})
+        result = cached == cudasnap.get_snapshot(), cached.cuda, fresh.id == cached.id
+    """
+    assert machine.run(code) == [True, "12.9", True]
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (
+            "find_library('nvtrc')",
+            "ValueError: unknown library 'nvtrc'\nhint: the nearest known names are nvrtc",
+        ),
+        ("find_library('nvcc')", "known as: headers, tool"),
+        ("find_tool('a\\0b')", "ValueError: unknown tool"),
+        ("load_library('cubals')", "nearest known names are cublas"),
+        ("find_library(None)", "TypeError"),
+        ("find_library('nvrtc', cuda=12.1)", "TypeError: cuda must be a string"),
+        ("get_snapshot(cuda='twelve')", "ValueError: cuda must be a major"),
+        ("get_snapshot(cuda='11')", "NotFoundError: CUDA 11 was asked for and is not installed"),
+        ("get_snapshot().find('lib', 'nvrtc')", "ValueError: unknown kind 'lib'"),
+        ("find_libary", "AttributeError"),
+    ],
+)
+def test_wrong_arguments_name_the_cause(machine, call, expected):
+    machine.add_wheels("12.9")
+    assert expected in machine.python("-c", f"import cudasnap; cudasnap.{call}").stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"), [(12, "12"), (" 12.9 ", "12.9"), ("12.10", "12.10"), ("13.00", "13.0")]
+)
+def test_cuda_as_people_type_it(typed, clean):
+    assert parse_cuda(typed) == clean
+
+
+def test_a_snapshot_is_a_value(machine):
+    machine.add_wheels("12.9")
+    machine.add_toolkit("13.0")
+    snapshot = machine.discover()
+    assert snapshot.rejected
+    assert {snapshot} == {
+        pickle.loads(pickle.dumps(snapshot)),
+        cudasnap.Snapshot.from_json(snapshot.to_json()),
+    }
+    with pytest.raises(AttributeError):
+        snapshot.cuda = "11"
+
+
+def test_every_public_name_exists():
+    assert all(getattr(cudasnap, name) for name in cudasnap.__all__)
+    assert set(cudasnap.__all__) <= set(dir(cudasnap))
+
+
+@pytest.mark.parametrize("xdg", [None, "", "/var/x", "/var/x/", "relative", " /var/x ", "~/x"])
+@pytest.mark.parametrize("home", ["/home/a", "/home/a/", "/"])
+def test_the_cache_directory_is_the_one_that_platformdirs_gives(monkeypatch, xdg, home):
+    import platformdirs
+
+    monkeypatch.delenv("CUDASNAP_CACHE_DIR", raising=False)
+    monkeypatch.setenv("HOME", home)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    if xdg is not None:
+        monkeypatch.setenv("XDG_CACHE_HOME", xdg)
+    assert cache.cache_root() == platformdirs.user_cache_dir("cudasnap", appauthor=False)
+
+
+def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_factory):
+    releases = st.sampled_from(["12.4", "12.9", "13.0"])
+    hits = []
+    for module in ("anyio", "filelock", "cudasnap.manager.fresh"):
+        import_module(module)  # while sys.path still leads to them
+
+    class Changes(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.machine = Machine(tmp_path_factory.mktemp("machine"))
+            self.machine.sites.append(self.machine.base / "second")
+
+        def toolkit(self, release):
+            path = self.machine.root / f"usr/local/cuda-{release}"
+            return path if path.exists() else self.machine.add_toolkit(release)
+
+        @rule(
+            release=releases, index=st.sampled_from([0, 1]), parts=st.sets(st.sampled_from(PARTS), min_size=1)
+        )
+        def install(self, release, index, parts):
+            self.machine.add_wheels(release, *sorted(parts), into=self.machine.sites[index])
+
+        @rule(data=st.data())
+        def uninstall(self, data):
+            if records := sorted(self.machine.base.glob("*/*.dist-info")):
+                record = records[data.draw(st.integers(0, len(records) - 1))]
+                skeletons.uninstall(record.parent, record.name.partition("-")[0])
+
+        @rule(data=st.data(), text=st.sampled_from(["", skeletons.cudart_version("12.6")]))
+        def overwrite(self, data, text):
+            if files := sorted([*self.machine.base.rglob("libnv*"), *self.machine.base.rglob("*_api.h")]):
+                files[data.draw(st.integers(0, len(files) - 1))].write_text(text)
+
+        @rule(release=releases)
+        def remove_toolkit(self, release):
+            shutil.rmtree(self.toolkit(release))
+
+        @rule(
+            release=releases, link=st.sampled_from(["usr/local/cuda", "opt/cuda", "current", "usr/bin/nvcc"])
+        )
+        def repoint(self, release, link):
+            self.machine.link(link, self.toolkit(release) / ("bin/nvcc" if link.endswith("nvcc") else ""))
+
+        @rule(name=st.sampled_from(["CUDA_HOME", "LD_LIBRARY_PATH"]), unset=st.booleans())
+        def change_variable(self, name, unset):
+            self.machine.env[name] = (
+                None if unset else self.machine.root / "current" / ("lib64" * ("LD" in name))
+            )
+
+        @rule(version=st.sampled_from(["550.1.1", "580.1.1"]))
+        def install_driver(self, version):
+            self.machine.add_driver(version)
+
+        @rule(release=releases)
+        def install_torch(self, release):
+            skeletons.torch(self.machine.site, release)
+
+        @invariant()
+        def the_cache_agrees(self):
+            with self.machine.in_this_process():
+                cached = lookup.snapshot_of(lookup._resolve(Host()))  # as a new process would
+                hits.append(cache.read_current(lookup.BUCKET, Host().key()) is not None)
+            assert cached == self.machine.discover()
+
+    run_state_machine_as_test(Changes, settings=settings(max_examples=20, stateful_step_count=12))
+    assert all(hits)
