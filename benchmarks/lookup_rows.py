@@ -32,7 +32,8 @@ from cuda.pathfinder._utils.platform_aware import current_platform
 from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
 for library in LIB_DESCRIPTORS.values():
     if library.linux and library.packaged_with != "driver":
-        s.run_find_steps(search_context(library, current_platform()), (*s.EARLY_FIND_STEPS, *s.LATE_FIND_STEPS))
+        context = search_context(library, current_platform())
+        s.run_find_steps(context, (*s.EARLY_FIND_STEPS, *s.LATE_FIND_STEPS))
 for find, names in (
     (p.find_nvidia_header_directory, HEADER_DESCRIPTORS),
     (p.find_nvidia_binary_utility, p.SUPPORTED_BINARY_UTILITIES),
@@ -55,7 +56,7 @@ host = Host()
 discovery.search(Probe(host))
 def slowed(function):
     return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
-os.stat, os.lstat, os.scandir, builtins.open = map(slowed, (os.stat, os.lstat, os.scandir, open))
+os.stat, os.lstat, os.listdir, builtins.open = map(slowed, (os.stat, os.lstat, os.listdir, open))
 if {serial}:
     discovery.run_concurrently = lambda tasks, deadline: run_serially(tasks)
 """
@@ -90,7 +91,7 @@ def rows() -> Iterator[Row]:
     sizes = interleaved(
         lambda: measure(MEMORY.format(code=FOUND)), lambda: measure(MEMORY.format(code=PEER_FOUND)), 3
     )
-    yield Row("Memory added by a first lookup", PEER, *sizes, sizes[1], "MB")  # the target is 1 MB
+    yield Row("Memory added by a first lookup", PEER, *sizes, round(sizes[1], 1), "MB")  # under 1 MB
     if shutil.which("strace"):
         bare = file_calls("pass")
         yield Row(

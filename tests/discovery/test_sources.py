@@ -276,8 +276,8 @@ def test_an_unreadable_directory_is_skipped_and_reported(machine):
 HUNG = """
     import os, time, cudasnap.discovery
     cudasnap.discovery.DEADLINE = 3
-    scandir = os.scandir
-    os.scandir = lambda path: time.sleep(3600) if {hung!r} in path else scandir(path)
+    listdir = os.listdir
+    os.listdir = lambda path: time.sleep(3600) if {hung!r} in path else listdir(path)
     try:
         result = cudasnap.find_library("nvrtc")
     except cudasnap.NotFoundError as error:

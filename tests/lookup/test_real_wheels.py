@@ -13,7 +13,8 @@ from support.wheels import CU13, CU124, CU129, CU130
 
 NO_DEPS = {"pip_options": ("--no-deps",)}
 COMPILE = """
-    source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n__global__ void k(__nv_fp8_e4m3* x) {{}}'
+    source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n'
+    source += "__global__ void k(__nv_fp8_e4m3* x) {{}}"
     result = cudasnap.compile(source, "k", arch={arch!r}, cuda={cuda!r}).binary[:4].hex()
 """
 ELF = b"\x7fELF".hex()
@@ -63,7 +64,8 @@ def test_wheels_in_separate_entries_are_one_set_and_load_without_run_paths(machi
     use_alone(machine, "nvidia-cusparse-cu12==12.3.1.170", *CU124)
     code = """
         cudasnap.load_library("cusparse").cusparseGetProperty
-        result = cudasnap.get_snapshot().cuda, cudasnap.find_library("nvjitlink") in open("/proc/self/maps").read()
+        loaded = open("/proc/self/maps").read()
+        result = cudasnap.get_snapshot().cuda, cudasnap.find_library("nvjitlink") in loaded
     """
     assert machine.run(code) == ["12.4", True]
     assert compiles(machine)

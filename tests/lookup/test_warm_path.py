@@ -27,7 +27,8 @@ import sys
 import cudasnap
 for find, name in [
     (cudasnap.find_library, "NVRTC"), (cudasnap.find_header_dir, "cudart"), (cudasnap.find_tool, "ptxas"),
-    (cudasnap.find_bitcode, "device"), (cudasnap.find_static_library, "cudadevrt"), (cudasnap.find_tool, "ncu"),
+    (cudasnap.find_bitcode, "device"), (cudasnap.find_static_library, "cudadevrt"),
+    (cudasnap.find_tool, "ncu"),
 ]:
     try:
         print(find(name))

@@ -1,7 +1,7 @@
 """Rebuilding a file listing of a real installation as a skeleton tree.
 
-A listing maps each path to its facts: `link`, `dir`, `exec`, the macros that a header `defines`, the `versions`
-in a version.json, or a package record's `dist` and the files that it `owns`.
+A listing maps each path to its facts: `link`, `dir`, `exec`, the macros that a header `defines`, the
+`versions` in a version.json, or a package record's `dist` and the files that it `owns`.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""NVIDIA's real wheels, installed once with pip into `.wheels/` (or $CUDASNAP_TEST_WHEELS)."""
+"""NVIDIA's real wheels and conda packages, installed once into `.wheels/` (or $CUDASNAP_TEST_WHEELS)."""
 
 import hashlib
 import os
@@ -25,15 +25,24 @@ NVCC13 = ("cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvrtc]==13.*",)
 
 def site(*requirements, pip_options=()):
     """A `pip install --target` directory. Tests share it, so they must not change it."""
-    arguments = (*requirements, *pip_options)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target"]
+    return _once(pip, (*requirements, *pip_options))
+
+
+def conda_prefix(*specs):
+    """A conda-forge environment, shared likewise. It needs micromamba."""
+    return _once(["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"], specs)
+
+
+def _once(command, arguments):
     target = STORE / hashlib.sha256(" ".join(arguments).encode()).hexdigest()[:12]
-    if not target.exists():
-        STORE.mkdir(parents=True, exist_ok=True)
+    # Marked, not renamed into place: conda writes the prefix into its files.
+    complete = target.with_suffix(".complete")
+    STORE.mkdir(parents=True, exist_ok=True)
+    if not complete.exists():
         with FileLock(f"{target}.lock"):
-            if not target.exists():
-                partial = target.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", partial]
-                subprocess.run([*pip, *arguments], check=True)
-                partial.rename(target)
+            if not complete.exists():
+                shutil.rmtree(target, ignore_errors=True)
+                subprocess.run([*command, target, *arguments], check=True)
+                complete.touch()
     return target

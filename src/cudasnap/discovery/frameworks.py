@@ -24,7 +24,8 @@ def frameworks(probe: Probe) -> tuple[tuple[str, int], ...]:
             break
     for name, (directory, pattern) in _DISTS.items():
         names = next(
-            (probe.listdir(site) for site in probe.host.sites if directory in probe.listdir(site)), {}
+            (probe.listdir(site) for site in probe.host.sites if directory in probe.listdir(site)),
+            frozenset[str](),
         )
-        found += [(name, int(m[1])) for m in map(pattern.fullmatch, names) if m]
+        found += [(name, int(m[1])) for m in map(pattern.fullmatch, sorted(names)) if m]
     return tuple(found)

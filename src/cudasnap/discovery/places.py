@@ -31,7 +31,7 @@ def numbers(text: str) -> tuple[int, ...]:
 
 def newest_first(names: Iterable[str], pattern: str) -> list[str]:
     """The names that match, by their numbers: cuda-12.10 is newer than cuda-12.4."""
-    return sorted((name for name in names if re.fullmatch(pattern, name)), key=numbers, reverse=True)
+    return sorted(sorted(name for name in names if re.fullmatch(pattern, name)), key=numbers, reverse=True)
 
 
 def standard_dirs(probe: Probe, under: str = "") -> tuple[str, ...]:
@@ -54,7 +54,7 @@ def standard_dirs(probe: Probe, under: str = "") -> tuple[str, ...]:
 def site_places(probe: Probe, site: str) -> list[Place]:
     names = probe.listdir(site)
     parts = [name for name in SITE_DIRS[1:] if name in names and name not in _FRAMEWORK_DIRS]
-    for name in probe.listdir(os.path.join(site, "nvidia")) if "nvidia" in names else ():
+    for name in sorted(probe.listdir(os.path.join(site, "nvidia"))) if "nvidia" in names else ():
         if not name.startswith("__"):
             per_major = newest_first(probe.listdir(os.path.join(site, "nvidia", name)), "cu[0-9]+")
             parts += [f"nvidia/{name}", *(f"nvidia/{name}/{each}" for each in per_major)]

@@ -25,7 +25,7 @@ class Probe:
         self.problems: set[Problem] = set()
         self.repeatable = True
         self._stats: dict[str, os.stat_result | None] = {}
-        self._listings: dict[str, dict[str, bool]] = {}
+        self._listings: dict[str, frozenset[str]] = {}
         self._contents: dict[tuple[str, int], bytes] = {}
         self._real: dict[str, str] = {}
 
@@ -62,14 +62,13 @@ class Probe:
         status = self.stat(path)
         return status is not None and stat.S_ISREG(status.st_mode)
 
-    def listdir(self, path: str) -> dict[str, bool]:
-        """Each name, in order, and whether it is a link. Empty for what is not a readable directory."""
+    def listdir(self, path: str) -> frozenset[str]:
+        """Empty for what is not a readable directory."""
         if path not in self._listings:
-            names = {}
+            names: frozenset[str] = frozenset()
             if self.is_dir(path):
                 try:
-                    with os.scandir(path) as entries:
-                        names = dict(sorted((entry.name, entry.is_symlink()) for entry in entries))
+                    names = frozenset(os.listdir(path))
                 except OSError as error:
                     self._failed(path, error)
             self._listings.setdefault(path, names)
@@ -109,6 +108,10 @@ class Probe:
         if path not in self._real:
             self._real[path] = os.path.realpath(path) if self.stat(path) else path
         return self._real[path]
+
+    def follow(self, file: str) -> str:
+        """A file's own link, and no more, resolved. That spares a look at each directory above it."""
+        return self.resolve(file) if self.stat(file) and os.path.islink(file) else file
 
     def report(self, message: str, fix: str, blocks: tuple[str, ...] = ()) -> None:
         self.problems.add(Problem(message, fix, "error" if blocks else "note", blocks))

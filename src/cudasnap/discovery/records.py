@@ -32,7 +32,7 @@ def read_records(probe: Probe, place: Place) -> Records:
     if place.style == "conda":
         # Only the names are read: some of these files are close to a megabyte.
         directory = os.path.join(place.root, "conda-meta")
-        matches = filter(None, map(_CONDA_META.fullmatch, probe.listdir(directory)))
+        matches = filter(None, map(_CONDA_META.fullmatch, sorted(probe.listdir(directory))))
         return {m[1]: [Record(m[2], os.path.join(directory, m[0]))] for m in matches}
     if path := probe.below(place.root, "version.json"):
         return _version_json(probe, path)
@@ -61,7 +61,7 @@ def record_for(probe: Probe, place: Place, records: Records, candidate: Candidat
 
 def _dist_infos(probe: Probe, directory: str) -> Records:
     records: Records = {}
-    for name in probe.listdir(directory):
+    for name in sorted(probe.listdir(directory)):
         if name.startswith(("nv", "cu", "rocm")) and (m := _DIST_INFO.fullmatch(name)):
             record = Record(m[3], os.path.join(directory, name), int(m[2]) if m[2] else None)
             records.setdefault(m[1].replace("_", "-").lower(), []).append(record)

@@ -34,21 +34,20 @@ def _headers(probe: Probe, directory: str) -> Iterator[Candidate | None]:
 
 
 def _binaries(probe: Probe, directory: str) -> Iterator[Candidate | None]:
-    names = probe.listdir(directory)
-    for spec, name in binaries(names, probe.windows):
+    for spec, name in binaries(probe.listdir(directory), probe.windows):
         # The driver is the one that the loader resolves, never one that happens to lie in a toolkit.
         if spec.family != "driver":
-            yield examine(probe, spec, os.path.join(directory, name), is_link=names[name])
+            yield examine(probe, spec, os.path.join(directory, name))
 
 
-def examine(probe: Probe, spec: Spec, path: str, *, is_link: bool = True) -> Candidate | None:
+def examine(probe: Probe, spec: Spec, path: str) -> Candidate | None:
     """A path as a candidate, with what its name and its first bytes tell. None if it is not there."""
     headers = spec.kind == "headers"
     status = probe.stat(os.path.join(path, *spec.files[0].split("/")) if headers else path)
     if status is None or not stat.S_ISREG(status.st_mode):
         return None
     own = (probe.stat(path) if headers else None) or status
-    real = probe.resolve(path) if is_link and not headers else path
+    real = probe.follow(path) if spec.kind == "library" else path
     candidate = Candidate(
         spec,
         path,
@@ -62,7 +61,8 @@ def examine(probe: Probe, spec: Spec, path: str, *, is_link: bool = True) -> Can
 def _flaw(probe: Probe, spec: Spec, path: str, real: str, status: os.stat_result) -> str | None:
     if not status.st_size:
         return "the file is empty"
-    if os.path.basename(os.path.dirname(real)) == "stubs":
+    directory = os.path.dirname(real)
+    if os.path.basename(probe.resolve(directory) if spec.family == "driver" else directory) == "stubs":
         return "it is a stub, for linking only"
     if probe.windows or spec.kind not in ("library", "tool"):
         return None

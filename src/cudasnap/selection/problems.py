@@ -38,7 +38,7 @@ def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Probl
 
 
 def damaged_wheels(findings: Findings, ballot: Ballot, major: int) -> Iterator[Problem]:
-    """Wheels whose files another wheel overwrote or removed. pip thinks them installed, and would do nothing."""
+    """Wheels whose files were overwritten or removed. pip thinks them installed, and would do nothing."""
     # Only what every release of a wheel has: its first library, or the cudart and crt headers.
     first = {spec.package: spec for spec in reversed(SPECS) if spec.kind == "library" and spec.named}
     lost: dict[str, list[str]] = {}

@@ -1,0 +1,86 @@
+"""Windows for real: conda-forge's Python and NVIDIA's DLLs under Wine, with `tox -e wine`."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import cudasnap
+from support import wheels
+
+pytestmark = pytest.mark.wine
+
+WINDOWS = ("--platform", "win_amd64", "--python-version", "3.12", "--only-binary", ":all:")
+SETS = {
+    "12.9": (
+        *(
+            "nvidia-cuda-nvrtc-cu12==12.9.86",
+            "nvidia-cuda-runtime-cu12==12.9.79",
+            "nvidia-cuda-cccl-cu12==12.9.27",
+        ),
+        *("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia-nvjitlink-cu12==12.9.86"),
+    ),
+    "13.0": (
+        *("nvidia-cuda-nvrtc==13.0.88", "nvidia-cuda-runtime==13.0.96", "nvidia-cuda-cccl==13.0.85"),
+        *("nvidia-cuda-crt==13.0.88", "nvidia-nvjitlink==13.0.88"),
+    ),
+}
+USE = """
+import json, sys, cudasnap
+path = cudasnap.find_library("nvrtc")
+hit = "cudasnap.manager" not in sys.modules
+loaded = cudasnap.load_library("nvrtc")._name == path and bool(cudasnap.load_library("nvJitLink"))
+source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n#include "mine.h"\\n'
+program = cudasnap.compile(source + "__global__ void k(int* x) { *x = VALUE; }", "k", arch=90, include_dirs=".")
+print(json.dumps([cudasnap.get_snapshot().cuda, hit, loaded, program.binary[1:4].decode(), program.from_cache]))
+"""
+
+
+@pytest.fixture(scope="module")
+def wine_prefix(tmp_path_factory):
+    env = {**os.environ, "WINEPREFIX": str(tmp_path_factory.mktemp("wine")), "WINEDEBUG": "-all"}
+    subprocess.run(["wine", "wineboot", "--init"], env=env, check=True, capture_output=True)
+    yield env
+    subprocess.run(["wineserver", "--wait"], env=env, check=True)
+
+
+@pytest.fixture
+def windows(wine_prefix, tmp_path):
+    python = wheels.conda_prefix("--platform", "win-64", "python=3.12") / "python.exe"
+    dependencies = ("anyio", "msgspec", "filelock", "platformdirs", "rich", "cuda-bindings")
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "ours/cudasnap").symlink_to(Path(cudasnap.__file__).parent)
+
+    def run(release, *arguments):
+        sites = [
+            tmp_path / "ours",
+            *(wheels.site(*each, pip_options=WINDOWS) for each in (dependencies, SETS[release])),
+        ]
+        env = {**wine_prefix, "PYTHONPATH": ";".join(f"Z:{site}" for site in sites)}
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
+        done = subprocess.run(["wine", python, *arguments], env=env, cwd=tmp_path, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("release", SETS)
+def test_discover_hit_load_and_compile(windows, tmp_path, release):
+    (tmp_path / "mine.h").write_text("#define VALUE 1")
+    assert json.loads(windows(release, "-c", USE)) == [release, False, True, "ELF", False]
+    assert json.loads(windows(release, "-c", USE)) == [release, True, True, "ELF", True]
+    (tmp_path / "mine.h").write_text("#define VALUE 2")
+    assert json.loads(windows(release, "-c", USE)) == [release, True, True, "ELF", False]
+    assert json.loads(windows(release, "-m", "cudasnap", "check", "--json"))["ok"]
+
+
+def test_the_cache_directory_is_the_one_that_platformdirs_gives(windows):
+    code = """
+from platformdirs import user_cache_dir
+from cudasnap.cache import cache_root
+print(cache_root() == user_cache_dir("cudasnap", appauthor=False))
+"""
+    assert windows("13.0", "-c", code).strip() == "True"
