@@ -100,12 +100,12 @@ def test_another_minors_toolkit_fills_gaps_and_brings_nothing_of_the_compiler(ma
     own = copy_wheels(machine.site)
     shutil.rmtree(own / "include/cccl")
     system = add_toolkit(machine, "usr/local/cuda-13.5", wheels.NVCC13)
-    for name in ("include/cublas.h", "include/cublas_api.h", "lib64/libcublas.so.13"):
+    for name in ("include/cublas_v2.h", "include/cublas_api.h", "lib64/libcublas.so.13"):
         (system / name).write_text("\n")
 
     home = cuda_home(machine)
     borrowed = {path.name for path in home.rglob("*") if path.resolve().is_relative_to(system)}
-    assert borrowed == {"cublas.h", "cublas_api.h", "libcublas.so", "libcublas.so.13"}
+    assert borrowed == {"cublas_v2.h", "cublas_api.h", "libcublas.so", "libcublas.so.13"}
     assert variables(machine)["LD_RUN_PATH"].split(":")[0] == str(own / "lib")
 
 
