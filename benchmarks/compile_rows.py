@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 
 from harness import Row, fresh, fresh_rows, interleaved
+
 from support import wheels
 
 SAXPY = """

@@ -1,6 +1,6 @@
 import pytest
-
 from jit.samples import RELEASES
+
 from support import wheels
 
 

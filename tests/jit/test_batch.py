@@ -1,5 +1,4 @@
 import pytest
-
 from jit.samples import SAXPY, run, write
 
 JOBS = """

@@ -2,8 +2,8 @@ import os
 import shutil
 
 import pytest
-
 from jit.samples import NVRTC_ALONE, PRELUDE, entries, link_wheels, run, value, write
+
 from support import wheels
 
 BARRED = {
@@ -114,7 +114,7 @@ def test_c3_a_header_that_satisfies_has_include_is_noticed(cu13, tmp_path, start
 
 def test_c4_another_arch_option_output_or_header_text_is_another_entry(cu13):
     script = """
-        changes = [{}, {"arch": 80}, {"options": ["--use_fast_math"]}, {"output": "ptx"}, {"headers": {"a": ""}}]
+        changes = [{}, {"arch": 80}, {"options": ["-DA"]}, {"output": "ptx"}, {"headers": {"a": ""}}]
         compile = lambda change: cudasnap.compile(SAXPY, "saxpy", **{"arch": 90, **change}).from_cache
         result = [[compile(change) for change in changes] for _ in "12"]
     """
@@ -164,7 +164,8 @@ def test_two_sets_of_directories_do_not_evict_each_other(cu13, tmp_path):
 def test_line_information_names_the_headers_where_they_are_now(cu13, tmp_path):
     files = {"k.h": "__global__ void k(int* x) { *x = 1; }"}
     script = f"""
-        compile = lambda mine: cudasnap.compile("#include <k.h>", arch=90, options=["-lineinfo"], include_dirs=mine)
+        options = dict(arch=90, options=["-lineinfo"])
+        compile = lambda mine: cudasnap.compile("#include <k.h>", include_dirs=mine, **options)
         dirs = {[write(tmp_path / name, files) for name in ("here", "there")]}
         result = [mine.encode() in compile(mine).binary for mine in dirs]
     """
@@ -240,3 +241,36 @@ def test_a_copied_cache_with_bundled_headers_hits(machine, tmp_path):
     shutil.rmtree(machine.cache)
     reset_times(tmp_path / "layer")
     assert value(machine, FP16) == (101, True)
+
+
+def test_threads_that_compile_at_once_each_record_their_own_headers(cu13, tmp_path):
+    numbers = range(101, 109)
+    mine = write(tmp_path / "mine", {f"{number}.h": f"#define VALUE {number}" for number in numbers})
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        compile = lambda number: value(f"#include <{{number}}.h>", include_dirs={mine!r})
+        result = [list(ThreadPoolExecutor(8).map(compile, {numbers}))]
+        for number in {numbers[::2]}:
+            pathlib.Path({mine!r}, f"{{number}}.h").write_text("#define VALUE 999")
+        result.append(list(map(compile, {numbers})))
+    """
+    cold, edited = run(cu13, script)
+    assert cold == [[number, False] for number in numbers]
+    assert edited == [[999, False] if number % 2 else [number, True] for number in numbers]
+
+
+def test_a_pre_included_header_is_watched(cu13):
+    options = ["--pre-include=v.h"]
+    write(cu13.cwd, {"v.h": "#define VALUE 101"})
+    assert [value(cu13, "", options=options) for _ in "12"] == [(101, False), (101, True)]
+    write(cu13.cwd, {"v.h": "#define VALUE 202"})
+    assert value(cu13, "", options=options) == (202, False)
+
+
+def test_a_link_that_becomes_a_copy_is_a_second_file_to_pragma_once(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {"a.h": "#pragma once\n+ 100"})
+    os.symlink("a.h", f"{mine}/b.h")
+    start = "constexpr int VALUE =\n#include <a.h>\n#include <b.h>\n;"
+    value(cu13, start, include_dirs=mine)
+    os.replace(shutil.copy(f"{mine}/a.h", tmp_path), f"{mine}/b.h")
+    assert value(cu13, start, include_dirs=mine)[0] == value(cu13, start + " ", include_dirs=mine)[0]

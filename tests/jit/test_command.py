@@ -3,7 +3,6 @@ import os
 import pty
 
 import pytest
-
 from jit.samples import SAXPY, STORE_VALUE, run, stored_value, write
 
 CLEAN = f'// cafe\n#include "v.h"\n#define VALUE \\\n BASE + 1\n{STORE_VALUE}'
@@ -19,7 +18,7 @@ def test_it_fills_the_cache_that_compile_reads(cu13):
     ]
     script = """
         sources = [open(f"src/{name}.cu").read() for name in "ab"]
-        result = [cudasnap.compile(text, "saxpy", arch=arch).from_cache for text in sources for arch in (80, 90)]
+        result = [cudasnap.compile(text, "saxpy", arch=a).from_cache for text in sources for a in (80, 90)]
     """
     assert run(cu13, script) == [True] * 4
 

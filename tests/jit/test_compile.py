@@ -1,6 +1,6 @@
 import pytest
-
 from jit.samples import NVRTC_ALONE, RELEASES, entries, failure, nvrtc_in, run, value, write
+
 from support import wheels
 
 LIBRARY_KERNEL = """
@@ -92,7 +92,8 @@ def test_lto_ir_links_with_cuda_cores_linker(cu13):
             cudasnap.compile("__device__ int twice(int x) { return 2 * x; }", arch="sm_90", output="ltoir"),
         ]
         options = LinkerOptions(arch="sm_90", link_time_optimization=True)
-        linked = Linker(*(ObjectCode.from_ltoir(part.binary) for part in parts), options=options).link("cubin")
+        objects = [ObjectCode.from_ltoir(part.binary) for part in parts]
+        linked = Linker(*objects, options=options).link("cubin")
         result = bytes(linked.code)[1:4].decode(), b".text.k" in bytes(linked.code)
     """
     assert run(cu13, script) == ["ELF", True]
@@ -155,7 +156,8 @@ def test_a_snapshot_that_is_passed_chooses_the_compiler(cu13):
     cu13.use(*wheels.CU129)
     script = """
         start = "#define VALUE __CUDACC_VER_MAJOR__ * 100"
-        result = value(start), value(start, snapshot=cudasnap.get_snapshot(cuda="12")), value(start, cuda="12")
+        older = cudasnap.get_snapshot(cuda="12")
+        result = value(start), value(start, snapshot=older), value(start, cuda="12")
     """
     assert run(cu13, script) == [[1300, False], [1200, False], [1200, True]]
 

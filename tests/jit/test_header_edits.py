@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jit.samples import nvrtc_in
 
 import cudasnap
 from cudasnap.jit.rtc import Library
-from jit.samples import nvrtc_in
 from support import wheels
 
 NAMES = ("a.h", "b.h", "sub/a.h", "sub/c.h")
@@ -27,6 +27,7 @@ lines = st.one_of(
     spellings.map("#if __has_include({})\n7,\n#endif".format),
     spellings.map("#if 0\n#include {}\n#endif".format),
     spellings.map("#include {}".format),
+    spellings.map("#if __has_include({0})\n#include_next {0}\n#endif".format),
 )
 places = st.builds("{}/{}".format, st.sampled_from(DIRS), st.sampled_from(NAMES))
 contents = st.lists(lines, max_size=3)

@@ -2,8 +2,8 @@ import shutil
 import subprocess
 
 import pytest
-
 from jit.samples import SAXPY, failure, run, write
+
 from support import wheels
 
 
@@ -24,7 +24,8 @@ def test_a_gfx_target_compiles_with_hiprtc_and_is_cached_by_content(rocm, tmp_pa
     write(tmp_path, {"second/a.h": '#include "b.h"\n#include <endian.h>', "second/b.h": "#define VALUE 101"})
     script = f"""
         source = '#include <a.h>\\n#include "m.h"\\n' + STORE_VALUE + SAXPY
-        options = dict(include_dirs={[str(tmp_path / "first"), str(tmp_path / "second")]}, headers={{"m.h": ""}})
+        dirs = {[str(tmp_path / "first"), str(tmp_path / "second")]}
+        options = dict(include_dirs=dirs, headers={{"m.h": ""}})
         program = cudasnap.compile(source, ["k", "saxpy"], arch="gfx90a", **options)
         assert b"gfx90a" in program.binary and "const float" in str(program["saxpy"].signature)
         result = program.from_cache

@@ -1,8 +1,8 @@
 import os
 
 import pytest
+from jit.samples import PRELUDE, RELEASES, run, write
 
-from jit.samples import RELEASES, run, write
 from support import wheels
 
 
@@ -14,7 +14,8 @@ def test_c5_an_edited_header_gives_the_new_code_and_nothing_is_left(machine, tmp
     script = f"""
         def compile(name):
             source = f'#include "a.h"\\n__global__ void {{name}}(int* out) {{{{ *out = VALUE; }}}}'
-            program = cudasnap.compile(source, name, arch=90, output="ptx", include_dirs={mine!r}, auto_pch=True)
+            options = dict(arch=90, output="ptx", include_dirs={mine!r}, auto_pch=True)
+            program = cudasnap.compile(source, name, **options)
             how = "cached" if program.from_cache else re.search("creating|using", program.log)[0]
             return how + re.search(r",( \\d{{3}});", program.binary.decode())[1]
         result = [compile("one"), compile("two"), compile("two")]
@@ -44,3 +45,25 @@ def test_an_nvrtc_without_precompiled_headers_says_so_even_for_a_cached_kernel(m
         "cudasnap.compile(SAXPY, arch=90); result = failure(cudasnap.compile, SAXPY, arch=90, auto_pch=True)"
     )
     assert "auto_pch needs NVRTC 12.8 or later" in run(machine, script)
+
+
+def test_a_header_precompiled_by_a_run_that_failed_is_still_watched(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {"a.h": "#define VALUE 101"})
+    script = f"""
+        start = '#include "a.h"\\nstruct Stop;\\n#define template !\\n'
+        compile = lambda tail: value(start + tail, include_dirs={mine!r}, auto_pch=True)
+        result = [compile(""), compile("//")]
+        pathlib.Path({mine!r}, "a.h").write_text("#define VALUE 202")
+        result += [compile(""), compile("//")]
+    """
+    assert run(cu13, script) == [[101, False], [101, False], [202, False], [202, False]]
+
+
+def test_what_a_killed_process_left_is_removed_by_the_next(cu13, tmp_path):
+    cu13.env["TMPDIR"] = write(tmp_path / "temporary", {"other/file": ""})
+    compile = "value('#include <cuda_fp16.h>\\n#define VALUE %d', auto_pch=True)"
+    cu13.python("-c", f"import cudasnap{PRELUDE}{compile % 101}; os._exit(0)")
+    [left] = (tmp_path / "temporary").glob("cudasnap-*")
+    os.utime(left, (1e9, 1e9))
+    assert run(cu13, f"result = {compile % 202}") == [202, False]
+    assert os.listdir(tmp_path / "temporary") == ["other"]

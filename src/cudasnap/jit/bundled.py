@@ -104,7 +104,7 @@ def _unpack_for_this_process(library: Library, identity: str) -> str:
     scratch = _temporary.get(identity)
     if scratch is None or not os.path.exists(os.path.join(scratch.path, MARKER)):
         try:
-            scratch = Scratch("headers")
+            scratch = Scratch()
             _unpack(library, scratch.path)
         except OSError as error:
             raise CompileError(

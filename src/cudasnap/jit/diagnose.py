@@ -41,10 +41,8 @@ def failure(log: str, request: Request, library: Library) -> CompileError:
 
 
 def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
-    declared = re.findall(
-        r"__global__\s+(?:[\w ]+?\s+|__launch_bounds__\([^)]*\)\s*)*?(\w+)\s*\((?![\d\s,]+\))", source
-    )
-    known = ", ".join(dict.fromkeys(declared[:20]))
+    heads = (re.sub(r"__\w+__\s*\([^)]*\)", "", text[:200]) for text in source.split("__global__")[1:21])
+    known = ", ".join(dict.fromkeys(match[1] for head in heads if (match := re.search(r"(\w+)\s*\(", head))))
     reasons = dict.fromkeys(re.findall(r"error: (?!Error in parsing)(.*)", log))
     return CompileError(
         "\n  ".join([f"the source has no kernel named {', '.join(map(repr, names))}", *reasons])

@@ -77,8 +77,8 @@ class Invocation:
         # Without the probe, the log of a failure shows the user's code alone.
         result = self._traced(self.job.source, kernels, flags, output)
         result.lowered = [text for name in result.lowered for text in (name, "")]
-        if kernels and probed.pch_status != result.pch_status:
-            result.pch_status = probed.pch_status
+        if kernels and "--pch" in flags:
+            result.traced = None  # the failed run may have precompiled headers that this trace omits
         return result
 
     def _traced(self, source: str, expressions: Sequence[str], flags: Sequence[str], output: str) -> Result:

@@ -8,7 +8,7 @@ from ctypes import c_size_t
 from cudasnap.cache import stamp
 from cudasnap.jit import diagnose, scan
 from cudasnap.jit.depends import to_bytes
-from cudasnap.jit.rtc import PCH_NOT_ATTEMPTED, Library, Result
+from cudasnap.jit.rtc import Library, Result
 
 # cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
 HEAP_SIZE = 1 << 30
@@ -24,25 +24,36 @@ class Slot:
         from cudasnap.jit.scratch import Scratch
 
         self._key, self._library = key, library
-        self._scratch = Scratch("pch")
-        self._read: list[str] = []
-        self.facts: dict[str, bytes] = {}
+        self._scratch = Scratch()
+        self._files: dict[str, bytes] = {}
+        self._read: list[str] | None = []  # the headers in those files, or None if there was no trace
+        self._facts: dict[str, bytes] = {}
         self.flags = ["--pch", f"--pch-dir={self._scratch.path}", "--pch-verbose=false"]
 
+    def _listing(self) -> dict[str, bytes] | None:
+        try:
+            return {entry.name: stamp(entry.path) for entry in os.scandir(self._scratch.path)}
+        except OSError:
+            return None
+
+    def is_current(self) -> bool:
+        return self._listing() == self._files and all(stamp(p) == seen for p, seen in self._facts.items())
+
     def all_read(self, result: Result) -> list[str] | None:
-        """The trace omits the headers that came from the precompiled file."""
-        return None if result.traced is None else list(dict.fromkeys(self._read + result.traced))
+        """The trace omits the headers that came from a precompiled file."""
+        if result.traced is None or self._read is None:
+            return None
+        return list(dict.fromkeys(self._read + result.traced))
 
     def put_back(self, result: Result, facts: dict[str, bytes] | None) -> None:
-        """Keep the slot, if what its file was made from is known."""
+        """Keep the slot, if what its files were made from is known."""
         if result.pch_heap_needed:
             _set_heap(self._library, 2 * result.pch_heap_needed)
             return
-        if result.pch_status != PCH_NOT_ATTEMPTED:
-            read = self.all_read(result)
-            if facts is None or (read is None and self._read):
+        if (files := self._listing()) != self._files:
+            if files is None or facts is None:
                 return
-            self._read, self.facts = read or [], self.facts | facts
+            self._files, self._read, self._facts = files, self.all_read(result), self._facts | facts
         _slots[self._key] = self
         for key in list(_slots)[:-MAX_SLOTS]:
             _slots.pop(key, None)
@@ -59,7 +70,7 @@ def take(library: Library, source: str, flags: Sequence[str], headers: Mapping[s
     start = _DIRECTIVES.match(scan.without_comments(scan.joined(to_bytes(source))))
     key = os.getpid(), library.path, start and start[0].strip(), tuple(flags), tuple(headers.items())
     slot = _slots.pop(key, None)
-    if slot and os.path.isdir(slot._scratch.path) and all(stamp(p) == s for p, s in slot.facts.items()):
+    if slot and slot.is_current():
         return slot
     try:
         return Slot(key, library)

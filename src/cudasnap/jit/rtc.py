@@ -11,7 +11,7 @@ from ctypes import CDLL, Array, byref, c_char_p, c_int, c_size_t, c_void_p, crea
 from cudasnap.errors import CompileError, LoadError
 
 OUTPUT_CALLS = {"binary": "GetCUBIN", "ptx": "GetPTX", "ltoir": "GetLTOIR"}
-PCH_NOT_ATTEMPTED, PCH_HEAP_EXHAUSTED = 13, 14
+PCH_HEAP_EXHAUSTED = 14
 
 
 class Result:
@@ -22,7 +22,6 @@ class Result:
     binary = b""
     lowered: Sequence[str] = ()
     traced: list[str] | None = None
-    pch_status = PCH_NOT_ATTEMPTED
     pch_heap_needed = 0
 
 
@@ -114,10 +113,8 @@ class Library:
             status = self.status("CompileProgram", program, len(options), _array(options))
             log = self._fetch("GetProgramLog", program).replace(b"\0", b"").decode(errors="replace")
             result.ok, result.log = not status, log or (self._describe(status) if status else "")
-            if "--pch" in options:
-                result.pch_status = self.status("GetPCHCreateStatus", program)
-                if result.pch_status == PCH_HEAP_EXHAUSTED:
-                    result.pch_heap_needed = self.size("GetPCHHeapSizeRequired", program)
+            if "--pch" in options and self.status("GetPCHCreateStatus", program) == PCH_HEAP_EXHAUSTED:
+                result.pch_heap_needed = self.size("GetPCHHeapSizeRequired", program)
             if result.ok:
                 binary = self._fetch("GetCode" if self.prefix == "hiprtc" else OUTPUT_CALLS[output], program)
                 result.binary = binary.rstrip(b"\0") if output == "ptx" else binary

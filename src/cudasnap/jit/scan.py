@@ -5,14 +5,16 @@ Conditions are ignored, so the answer errs towards too many names. The compiler'
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 
 from cudasnap.jit.search import DIRS
 
-_GAP = rb"(?:[ \t]|/\*(?s:.*?)\*/)*+"
-_NAME = rb'(?:<([^>\n\0]+)>|"([^"\n\0]+)")'
+# No pattern may run on past a later start of itself, or odd text would take quadratic time.
+_GAP = rb"(?:[ \t]|/\*[^#]*?\*/)*+"
+_NAME = rb'(?:<([^<>\n\0]+)>|"([^"\n\0]+)")'
 _INCLUDE = re.compile(rb"#%s(?:include(_next)?|import)\b%s(?:%s|(?=[A-Za-z_]))" % (_GAP, _GAP, _NAME))
-_COMMENT = re.compile(rb'//[^\n]*|/\*(?s:.*?)\*/|("(?:\\.|[^"\\\n])*+"|\'(?:\\.|[^\'\\\n])\')')
+_COMMENT = re.compile(rb'//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|("(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])\')')
 _DEFINE = re.compile(rb"\s*#\s*define\s+(\w+)(?:\(([^)]*)\))?")
 _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
@@ -39,8 +41,8 @@ def includes(text: bytes) -> Iterator[tuple[str | None, bool, bool]]:
         if angled or quoted:
             yield os.fsdecode(angled or quoted), bool(quoted), bool(is_next)
         else:
-            before = text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()].strip()
-            if not before or before.endswith((b"*/", b"\xef\xbb\xbf")):  # else it is prose in a comment
+            before = text[max(match.start() - 200, 0) : match.start()].rstrip(b" \t")
+            if not before or before.endswith((b"\n", b"*/", BOM_UTF8)):  # else it is prose in a comment
                 yield None, True, bool(is_next)
 
 

@@ -78,6 +78,7 @@ class Search:
         self.facts: dict[str, bytes] = {}
         self.headers: list[str] = []
         self._numbers: dict[tuple[str, bytes], int] = {}
+        self._first_numbers: dict[bytes, int] = {}
 
     def base(self, start: str) -> list[str]:
         """The directory that is searched ahead of the include directories, if any."""
@@ -114,7 +115,9 @@ class Search:
             return str(self._numbers[identity])
         self._numbers[identity] = len(self.headers)
         self.headers.append(path)
-        return sha256(self.disk.text(path)).hexdigest()[:32]
+        # A link has its own neighbours, but is the same file to `#pragma once`.
+        first = self._first_numbers.setdefault(identity[1], self._numbers[identity])
+        return f"{sha256(self.disk.text(path)).hexdigest()[:32]}:{first}"
 
 
 def _implicit_dirs() -> list[str]:
