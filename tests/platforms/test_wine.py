@@ -25,6 +25,7 @@ SETS = {
     "13.0": (
         *("nvidia-cuda-nvrtc==13.0.88", "nvidia-cuda-runtime==13.0.96", "nvidia-cuda-cccl==13.0.85"),
         *("nvidia-cuda-crt==13.0.88", "nvidia-nvjitlink==13.0.88"),
+        *("nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88"),
     ),
 }
 USE = """
@@ -33,8 +34,10 @@ path = cudasnap.find_library("nvrtc")
 hit = "cudasnap.manager" not in sys.modules
 loaded = cudasnap.load_library("nvrtc")._name == path and bool(cudasnap.load_library("nvJitLink"))
 source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n#include "mine.h"\\n'
-program = cudasnap.compile(source + "__global__ void k(int* x) { *x = VALUE; }", "k", arch=90, include_dirs=".")
-print(json.dumps([cudasnap.get_snapshot().cuda, hit, loaded, program.binary[1:4].decode(), program.from_cache]))
+source += "__global__ void k(int* x) { *x = VALUE; }"
+program = cudasnap.compile(source, "k", arch=90, include_dirs=".")
+cuda = cudasnap.get_snapshot().cuda
+print(json.dumps([cuda, hit, loaded, program.binary[1:4].decode(), program.from_cache]))
 """
 
 
@@ -75,6 +78,10 @@ def test_discover_hit_load_and_compile(windows, tmp_path, release):
     (tmp_path / "mine.h").write_text("#define VALUE 2")
     assert json.loads(windows(release, "-c", USE)) == [release, True, True, "ELF", False]
     assert json.loads(windows(release, "-m", "cudasnap", "check", "--json"))["ok"]
+
+
+def test_nvcc_runs_from_an_assembled_root(windows):
+    assert "release 13.0" in windows("13.0", "-m", "cudasnap", "run", "--", "nvcc", "--version")
 
 
 def test_the_cache_directory_is_the_one_that_platformdirs_gives(windows):

@@ -164,3 +164,11 @@ def test_a_windows_tree_has_import_libraries_and_nvccs_own_profile(tmp_path):
     assert set(layout.files) == {*beside, *list(files.values())[:3], "include/cuda_runtime.h"}
     assert all(source == str(tmp_path / name) for name, source in layout.files.items())
     assert layout.libraries == [str(tmp_path / "bin/x86_64/cudart64_13.dll")]
+
+
+def test_lookups_in_a_shell_with_an_old_tree_see_the_packages_as_they_are_now(machine):
+    elsewhere = machine.add_wheels("13.0", *skeletons.NVCC_SET, into=machine.base / "other-env")
+    shell = variables(machine, env={"PYTHONPATH": elsewhere})
+    machine.add_wheels("13.5", "crt", into=elsewhere)
+    crt = machine.lookup(env=shell).snapshot.find("headers", "crt")
+    assert (crt.version, crt.source, crt.path) == ("13.5.1", "env", f"{elsewhere}/nvidia/cu13/include")

@@ -1,5 +1,6 @@
 """The kinds of installation, and the directories to scan in each."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ import msgspec
 from cudasnap.discovery.probe import Probe
 from cudasnap.host import SITE_DIRS
 
+# Marks a tree that `cuda_home()` assembled, and lists where its files came from.
+MANIFEST = "cudasnap.json"
 _FRAMEWORK_DIRS = ("torch", "cupy", "jax_plugins")
 
 
@@ -106,6 +109,8 @@ def root_places(probe: Probe, root: str) -> list[Place]:
     if wheels := _enclosing_site(root):
         return site_places(probe, wheels)[:1]
     names = probe.listdir(real)
+    if MANIFEST in names:
+        return _origins(probe, real)
     for prefix in (
         real,
         parent if name == "Library" else "",
@@ -134,6 +139,16 @@ def enclosing_places(probe: Probe, directory: str) -> list[Place]:
         if real.endswith(tail) and real != tail:
             return root_places(probe, real.removesuffix(tail))
     return [Place(real, ("",))]
+
+
+def _origins(probe: Probe, tree: str) -> list[Place]:
+    """`snapshot run` points CUDA_HOME at our tree. After an upgrade its links would pass for the old set."""
+    try:
+        origins = json.loads(probe.read(os.path.join(tree, MANIFEST), 1 << 20))["origins"]
+        outside = [path for path in origins if not probe.holds(os.path.dirname(path), MANIFEST)]
+    except (ValueError, LookupError, TypeError):
+        return []
+    return [place for directory in outside for place in enclosing_places(probe, directory)]
 
 
 def _enclosing_site(path: str) -> str | None:

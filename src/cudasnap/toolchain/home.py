@@ -1,5 +1,6 @@
 """The cold path: choose a real toolkit or assemble a tree, and store the entry that names it."""
 
+import json
 import os
 import sys
 from contextlib import suppress
@@ -8,11 +9,11 @@ from cudasnap import lookup
 from cudasnap.cache import Entry, store
 from cudasnap.cache.stamps import settled_stamp
 from cudasnap.catalog import get_spec
-from cudasnap.errors import CudaSnapError, NotFoundError
+from cudasnap.discovery.places import MANIFEST
+from cudasnap.errors import CudaSnapError
 from cudasnap.model import Component, Snapshot
 from cudasnap.toolchain import BUCKET, home_key, is_safe_parent, read_home, tree
 from cudasnap.toolchain.layout import STUB, Layout, add_stub, assemble, real_nvcc
-from cudasnap.toolchain.origin import MANIFEST, manifest, original
 from cudasnap.toolchain.paths import is_cached, is_plain, tree_directories
 from cudasnap.toolchain.runpath import response_file, run_path
 
@@ -45,22 +46,25 @@ def prepare(cuda: str | None) -> Entry:
 
 
 def _make_home(snapshot: Snapshot) -> tuple[tree.Facts, Head]:
-    build = []
-    for component in snapshot.build:
-        if (outside := original(component, snapshot)) is None:
-            raise NotFoundError(
-                f"{component.path} is in a tree that was assembled from packages that have since changed\n"
-                "hint: start a new shell, in which CUDA_HOME and PATH do not name that tree"
-            )
-        build.append(outside)
+    build = list(snapshot.build)
     if toolkit := _toolkit(build):
         return _use_toolkit(*toolkit, snapshot.platform)
 
     rest = (c for c in snapshot.components if c.name not in BUILD_ONLY and c.kind != "bitcode")
-    others = [o for c in rest if get_spec(c.kind, c.name).family == "cuda" and (o := original(c, snapshot))]
+    others = [c for c in rest if get_spec(c.kind, c.name).family == "cuda"]
     layout = assemble(build, others, snapshot.platform)
-    layout.files[MANIFEST] = manifest(layout.files, build)
+    layout.files[MANIFEST] = _manifest([*build, *others])
     return _use_tree(layout)
+
+
+def _manifest(components: list[Component]) -> bytes:
+    """Discovery follows the origins. The versions make an upgrade, which keeps the paths, rename the tree."""
+    directories = (c.path if c.kind == "headers" else os.path.dirname(c.path) for c in components)
+    content = {
+        "origins": list(dict.fromkeys(directories)),
+        "versions": {f"{c.kind} {c.name}": [c.version, c.size] for c in components},
+    }
+    return json.dumps(content, indent=1).encode()
 
 
 def _use_tree(layout: Layout) -> tuple[tree.Facts, Head]:

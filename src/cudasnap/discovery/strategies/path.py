@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudasnap.discovery.places import Place, enclosing_places
+from cudasnap.discovery.places import MANIFEST, Place, enclosing_places
 from cudasnap.discovery.probe import Probe
 
 
 def path_places(probe: Probe) -> Iterator[Place]:
     for program in which(probe, "nvcc"):
-        real = _unwrap(probe, program)
-        directory = os.path.dirname(real)
+        in_our_tree = probe.is_file(os.path.join(os.path.dirname(os.path.dirname(program)), MANIFEST))
+        directory = os.path.dirname(program if in_our_tree else _unwrap(probe, program))
         # nvcc cannot run without its profile. Any other directory is a shared one, such as ~/.local/bin.
         if probe.holds(directory, "nvcc.profile") or directory.endswith(os.path.join("compilers", "bin")):
             yield from enclosing_places(probe, directory)
