@@ -14,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))  # for `support`
 
+DOCS = Path(__file__).parents[1] / "docs"
 Env = Mapping[str, object]
 
 
@@ -75,3 +76,17 @@ def fresh_rows(
         )
         rows.append(Row(work + suffix, peer, *times, target))
     return rows
+
+
+def amount(value: float, unit: str) -> str:
+    if unit != "s":
+        return f"{value:.3g} {unit}" if value < 100 else f"{value:.0f} {unit}"
+    scale, name = next((pair for pair in ((1, "s"), (1e-3, "ms")) if value >= pair[0]), (1e-6, "µs"))
+    return f"{value / scale:.3g} {name}"
+
+
+def write_section(name: str, lines: list[str]) -> None:
+    """Replace one generated table in docs/performance.md."""
+    page = DOCS / "performance.md"
+    before, start, rest = page.read_text().partition(f"<!-- {name} -->\n")
+    page.write_text(before + start + "\n".join(lines) + "\n" + rest[rest.index("<!-- end -->") :])

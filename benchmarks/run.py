@@ -1,4 +1,4 @@
-"""Run the speed table: `python benchmarks/run.py [lookup compile launch toolchain] [--write]`.
+"""Run the speed table: `python benchmarks/run.py [lookup compile launch toolchain sharing] [--write]`.
 
 `tox -e bench` runs it beside a CUDA build of torch. With `--write` it rewrites the table in
 docs/performance.md and the chart.
@@ -6,23 +6,14 @@ docs/performance.md and the chart.
 
 import argparse
 import os
-import re
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from harness import Row
+from harness import DOCS, Row, amount, write_section
 
-GROUPS = ("lookup", "compile", "launch", "toolchain")
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def amount(value: float, unit: str) -> str:
-    if unit != "s":
-        return f"{value:.3g} {unit}" if value < 100 else f"{value:.0f} {unit}"
-    scale, name = next((pair for pair in ((1, "s"), (1e-3, "ms")) if value >= pair[0]), (1e-6, "µs"))
-    return f"{value / scale:.3g} {name}"
+GROUPS = ("lookup", "compile", "launch", "toolchain", "sharing")
 
 
 def line(row: Row) -> str:
@@ -83,10 +74,7 @@ def main() -> int:
                 rows.append(row)
                 print(line(row), flush=True)
     if options.write:
-        page, table = DOCS / "performance.md", "\n".join([*lines, *map(line, rows)])
-        page.write_text(
-            re.sub(r"(?s)(?<=<!-- speed -->\n).*?(?=<!-- end -->)", lambda _: table + "\n", page.read_text())
-        )
+        write_section("speed", [*lines, *map(line, rows)])
         draw(rows, DOCS / "speed.svg")
     return int(any(row.target and row.ratio < row.target for row in rows))
 

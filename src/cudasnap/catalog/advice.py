@@ -16,8 +16,12 @@ def install_command(specs: Sequence[Spec], cuda: str | None, installer: str, pla
     if first.family == "driver":
         return "install NVIDIA's driver, or give the container a GPU (docker run --gpus all)"
     if first.family == "rocm":
-        return f"conda install -c conda-forge {first.package.conda[0]}, or set ROCM_PATH to a ROCm install"
+        by_conda = [f"conda install -c conda-forge {name}" for name in first.package.conda]
+        return ", or ".join([*by_conda, "install ROCm and set ROCM_PATH"])
     cuda = cuda or str(NEWEST_MAJOR)
+    if int(cuda.partition(".")[0]) < (since := max(spec.package.since for spec in specs)):
+        command = install_command(specs, str(since), installer, platform)
+        return f"there is no package for CUDA {cuda}; move to CUDA {since}, then {command}"
     pip, conda = _pip(specs, cuda), _conda(specs, cuda)
     if conda and installer == "conda":
         return conda

@@ -18,6 +18,8 @@ class Package(msgspec.Struct, frozen=True, eq=False):
     """The wheel that held it until CUDA 13, where that differs. Empty if none did."""
     suffixed: bool = True
     """False for a wheel that serves every CUDA major under one name."""
+    since: int = 11
+    """The first CUDA major that it can be installed for."""
 
     def wheel_for(self, major: int) -> str:
         name = self.before_13 if major < 13 and self.before_13 is not None else self.wheel
@@ -30,8 +32,10 @@ def _core(name: str, *conda: str, wheel: str = "", key: str = "", before_13: str
     return Package(wheel, conda, key or f"cuda_{name}", name, tracks=True, before_13=before_13)
 
 
-def _math(name: str, *, tracks: bool = False) -> Package:
-    return Package(f"nvidia-{name}", (f"lib{name}", f"lib{name}-dev"), f"lib{name}", name, tracks)
+def _math(name: str, *, tracks: bool = False, since: int = 11) -> Package:
+    return Package(
+        f"nvidia-{name}", (f"lib{name}", f"lib{name}-dev"), f"lib{name}", name, tracks, since=since
+    )
 
 
 def _conda_only(name: str, *, tracks: bool = True) -> Package:
@@ -58,11 +62,11 @@ SANITIZER = _core(
 )
 CUOBJDUMP = _core("cuobjdump", "cuda-cuobjdump", before_13="")
 NVDISASM = _core("nvdisasm", "cuda-nvdisasm", before_13="")
-NVJITLINK = _math("nvjitlink", tracks=True)
-NVFATBIN = _math("nvfatbin", tracks=True)
+NVJITLINK = _math("nvjitlink", tracks=True, since=12)
+NVFATBIN = _math("nvfatbin", tracks=True, since=12)
 CUBLAS = _math("cublas")
 CUFFT = _math("cufft")
-CUFILE = _math("cufile")
+CUFILE = _math("cufile", since=12)
 CURAND = _math("curand")
 CUSOLVER = _math("cusolver")
 CUSPARSE = _math("cusparse")
@@ -75,24 +79,23 @@ NVPRUNE = _conda_only("cuda-nvprune")
 NSIGHT_COMPUTE = _conda_only("nsight-compute", tracks=False)
 NSIGHT_SYSTEMS = Package(key="nsight_systems")
 
-CUBLASMP = Package("nvidia-cublasmp", ("libcublasmp",))
+CUBLASMP = Package("nvidia-cublasmp", ("libcublasmp",), since=12)
 CUDNN = Package("nvidia-cudnn", ("libcudnn", "libcudnn-dev", "cudnn"))
-CUDSS = Package("nvidia-cudss", ("libcudss",))
-CUFFTMP = Package("nvidia-cufftmp")
-CUSOLVERMP = Package("nvidia-cusolvermp", ("libcusolvermp0", "libcusolvermp-dev"))
-CUSPARSELT = Package("nvidia-cusparselt", ("cusparselt",))
+CUDSS = Package("nvidia-cudss", ("libcudss",), since=12)
+CUFFTMP = Package("nvidia-cufftmp", since=12)
+CUSOLVERMP = Package("nvidia-cusolvermp", since=12)
+CUSPARSELT = Package("nvidia-cusparselt", ("cusparselt",), since=12)
 CUTENSOR = Package("cutensor", ("cutensor",))
 CUTLASS = Package("nvidia-cutlass", ("cutlass",), suffixed=False)
-MATHDX = Package("nvidia-libmathdx", ("libmathdx", "libmathdx-dev"))
+MATHDX = Package("nvidia-libmathdx", since=12)
 NCCL = Package("nvidia-nccl", ("nccl",))
 NVPL_FFT = Package("nvpl-fft", ("libnvpl-fft0",), suffixed=False)
 NVSHMEM = Package("nvidia-nvshmem", ("libnvshmem3", "libnvshmem-dev"))
 CUQUANTUM = {
-    name: Package(name, (name,))
+    name: Package(name, (name,), since=12)
     for name in ("cudensitymat", "cupauliprop", "custabilizer", "custatevec", "cutensornet")
 }
 
 DRIVER = Package()
 HIP_RUNTIME = Package("rocm-sdk-core", ("hip-runtime-amd",), suffixed=False)
-HIP_DEVEL = Package("", ("hip-devel",))
-HIPCC = Package("", ("hipcc",))
+HIP_SDK = Package()
