@@ -94,9 +94,7 @@ def _spellings(probe: str, rows: list[re.Match[str]]) -> list[str]:
     except ValueError:
         # Such as a lambda's type. The rows still say how to pack it.
         known = {**demangle.BUILTINS, "v": "struct"}
-        return [
-            ("void" if row[5] == "0" else known.get(row[1], "struct")) + demangle.HOLE for row in rows
-        ]
+        return [("void" if row[5] == "0" else known.get(row[1], "struct")) + demangle.HOLE for row in rows]
 
 
 def _parameter(name: str | None, row: re.Match[str], element: str) -> Parameter:
@@ -109,7 +107,9 @@ def _parameter(name: str | None, row: re.Match[str], element: str) -> Parameter:
         spelling = spelling.replace(demangle.HOLE, f"{demangle.HOLE}[{count}]")
     if pointer:
         spelling = demangle.declare(spelling, "*")
-    return Parameter(name, demangle.plain(spelling), bool(pointer), bool(const), dtype, lanes, size, alignment)
+    return Parameter(
+        name, demangle.plain(spelling), bool(pointer), bool(const), dtype, lanes, size, alignment
+    )
 
 
 def _dtype(code: str, element: str, size: int) -> tuple[str | None, int]:

@@ -1,0 +1,64 @@
+"""Stream handles: reading one, choosing one, and making one wait for another."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cudasnap.launch.device import pushed
+from cudasnap.launch.driver import api, call
+from cudasnap.launch.frameworks import Framework, is_instance
+from cudasnap.launch.pointers import raw_address
+from cudasnap.launch.values import shown
+
+LEGACY = 1  # the same stream as 0
+LAST_DEFAULT = 2  # handles up to this one mean a default stream of whichever context is current
+
+
+def read_stream(stream: Any) -> tuple[int, int | None]:
+    """The handle, and the device where the object knows it: a default stream's handle does not tell."""
+    if type(stream) is int:
+        handle: Any = stream
+    elif is_instance(stream, "torch.cuda", "Stream"):
+        return stream.cuda_stream, stream.device_index
+    elif (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
+        version, handle = protocol() if callable(protocol) else protocol
+        if version != 0:
+            raise ValueError(f"the stream uses version {version} of __cuda_stream__, and only 0 is supported")
+    elif is_instance(stream, "cupy.cuda.stream", "_BaseStream"):
+        handle = stream.ptr
+    elif type(stream).__name__ in ("CUstream", "cudaStream_t"):
+        handle = int(stream)
+    elif (handle := raw_address(stream)) is None:
+        raise TypeError(f"stream must be a stream object or a handle, not {shown(stream)}")
+    if not 0 <= handle < 1 << 64:
+        raise ValueError(f"stream {shown(handle)} is not a handle")
+    return int(handle), None
+
+
+def current_stream(frameworks: Iterable[Framework], device: int) -> int:
+    streams = {framework.module: framework.current_stream()(device) for framework in frameworks}
+    if len({handle or LEGACY for handle in streams.values()}) > 1:
+        listed = " and ".join(f"{module}'s is {handle:#x}" for module, handle in streams.items())
+        raise ValueError(
+            f"the arrays' frameworks have different current streams: {listed}\nhint: pass stream="
+        )
+    return next(iter(streams.values()), 0)
+
+
+def wait_for(producer: int, stream: int) -> None:
+    """Hold later work on `stream` until the producer's is done. The host does not wait."""
+    # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.
+    producer, stream = producer or LEGACY, stream or LEGACY
+    # A capture may not depend on work outside it: the wait would fail and spoil the graph.
+    if producer == stream or (_is_capturing(stream) and not _is_capturing(producer)):
+        return
+    with pushed(call("cuStreamGetCtx", producer)):  # an event is recorded only in its own context
+        event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    try:
+        call("cuEventRecord", event, producer)
+        call("cuStreamWaitEvent", stream, event, 0)
+    finally:
+        call("cuEventDestroy", event)
+
+
+def _is_capturing(stream: int) -> bool:
+    return stream != LEGACY and bool(call("cuStreamIsCapturing", stream))
