@@ -104,13 +104,15 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
             raise TypeError(f"from_json takes the JSON as str or bytes, not {type(data).__name__}")
         if len(data) > MAX_JSON_SIZE:
             raise ValueError("not a snapshot: it is over 16 MB")
+        if not data.strip():
+            raise ValueError("not a snapshot: it is empty\nhint: write it with `snapshot export`")
         try:
             raw = json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"not a snapshot: it is not JSON ({error})") from None
         found = raw.get("format") if isinstance(raw, dict) else None
         if type(found) is not int or found < 1:
-            raise ValueError('not a snapshot: it has no "format" number')
+            raise ValueError('not a snapshot: it has no "format" that is a whole number, such as 1')
         if found > FORMAT:
             raise ValueError(
                 f"the snapshot has format {found}, and this cudasnap reads up to format {FORMAT}\n"
@@ -122,7 +124,10 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError(f"not a valid snapshot: {error}") from None
         if "\\u0000" in dumps(snapshot).replace("\\\\", ""):
             raise ValueError("not a valid snapshot: it holds a NUL character")
-        return _with_paths(snapshot, lambda path: os.path.join(sys.prefix, path))
+        # Snapshot.find would take the first of two, and a lookup the last.
+        if len({(c.kind, c.name.lower()) for c in snapshot.components}) < len(snapshot.components):
+            raise ValueError("not a valid snapshot: it lists a component twice")
+        return _with_paths(snapshot, _absolute)
 
 
 def dumps(value: object, *, indent: int | None = None) -> str:
@@ -156,6 +161,14 @@ def why_missing(snapshot: Snapshot, spec: Spec) -> str:
         return "\n".join([*lines, f"  {problem}"])
     fix = install_command([spec], snapshot.cuda, installer(snapshot), snapshot.platform)
     return "\n".join([*lines, f"hint: {fix}"])
+
+
+def _absolute(path: str) -> str:
+    try:
+        os.fsencode(path)
+    except UnicodeError:
+        raise ValueError(f"not a valid snapshot: {path!a} cannot be a file's name here") from None
+    return os.path.join(sys.prefix, path)
 
 
 _Located = TypeVar("_Located", Component, Rejected)

@@ -14,27 +14,27 @@ from cudasnap.catalog import BY_ID, Spec, overridden
 from cudasnap.errors import NotFoundError
 from cudasnap.host import Host
 from cudasnap.manager.head import snapshot_entry
-from cudasnap.model import Component, Snapshot
+from cudasnap.model import BUILD, Component, Problem, Snapshot
 
+_DROP = "drop one of the two choices"
 _AGAIN = "hint: restore it, or run `snapshot export` again without CUDASNAP_SNAPSHOT"
 
 
 def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
     """Raises NotFoundError unless the snapshot describes what is installed here."""
     if snapshot.platform not in ("", host.platform):
-        raise NotFoundError(f"the pinned snapshot is for {snapshot.platform}, and this is {host.platform}")
-    releases = [snapshot.cuda, *(c.cuda for c in snapshot.build[:1])]
-    if host.cuda and not any(f"{release}.".startswith(f"{host.cuda}.") for release in releases):
         raise NotFoundError(
-            f"CUDA {host.cuda} was asked for, and the pinned snapshot is CUDA {snapshot.cuda}\n"
-            "hint: drop one of the two choices"
+            f"the pinned snapshot is for {snapshot.platform}, and this is {host.platform}\n"
+            "hint: run `snapshot export` on this platform"
         )
+    if host.cuda:
+        snapshot = _only_release(snapshot, host.cuda)
     _check_overrides(snapshot, host)
     facts: dict[str, bytes] = {}
     components = []
     for component in (*snapshot.components, *snapshot.build):
         # A component from a newer catalog cannot be asked for, and the driver is this machine's own.
-        spec = BY_ID.get(f"{component.kind} {component.name.lower()}")
+        spec = BY_ID.get(_id(component))
         if spec is None or spec.family == "driver":
             continue
         expected = _facts(component, spec)
@@ -49,13 +49,39 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
     )
 
 
+def _only_release(snapshot: Snapshot, cuda: str) -> Snapshot:
+    """NVRTC and nvcc may differ in minor. The one that is not of the minor asked for must not answer."""
+
+    def differs(release: str | None) -> bool:
+        return not f"{release}.".startswith(f"{cuda}.")
+
+    def conflict(what: str, release: str | None, *blocks: str) -> Problem:
+        message = f"CUDA {cuda} was asked for, and the pinned {what} is CUDA {release or 'of no release'}"
+        return Problem(message, _DROP, blocks=blocks)
+
+    nvcc_release = snapshot.build[0].cuda if snapshot.build else snapshot.cuda
+    if differs(snapshot.cuda) and differs(nvcc_release):
+        raise NotFoundError(str(conflict("snapshot", snapshot.cuda)))
+    if differs(snapshot.cuda):
+        problem = conflict("NVRTC", snapshot.cuda, "library nvrtc", "library nvrtc-builtins")
+    elif differs(nvcc_release):
+        problem, snapshot = conflict("nvcc", nvcc_release, BUILD, "tool nvcc"), replace(snapshot, build=())
+    else:
+        return snapshot
+    components = tuple(c for c in snapshot.components if _id(c) not in problem.blocks)
+    return replace(snapshot, components=components, problems=(problem, *snapshot.problems))
+
+
+def _id(component: Component) -> str:
+    return f"{component.kind} {component.name.lower()}"
+
+
 def _check_overrides(snapshot: Snapshot, host: Host) -> None:
     paths = {(c.kind, c.name): c.path for c in snapshot.components}
     for spec, path in overridden(host.variables).items():
         if spec.family != "driver" and paths.get((spec.kind, spec.name)) != path:
             raise NotFoundError(
-                f"{spec.variable} is {path}, which the pinned snapshot does not use\n"
-                "hint: drop one of the two choices"
+                f"{spec.variable} is {path}, which the pinned snapshot does not use\nhint: {_DROP}"
             )
 
 
@@ -75,6 +101,9 @@ def _what_changed(component: Component, spec: Spec, host: Host) -> str:
     )
     if now is None:
         return f"{pinned} is gone\n{_AGAIN}"
-    if now.version == component.version:
+    # Without its record a file may still tell its minor, which is no sign of another version.
+    if now.version and not f"{component.version}.".startswith(f"{now.version}."):
+        return f"{pinned} was replaced by version {now.version}\n{_AGAIN}"
+    if component.size not in (None, now.size):
         return f"{pinned} was replaced: it had {component.size} bytes, and has {now.size}\n{_AGAIN}"
-    return f"{pinned} was replaced by version {now.version or 'unknown'}\n{_AGAIN}"
+    return f"{pinned} may have been replaced: {component.record}, which gave its version, is gone\n{_AGAIN}"
