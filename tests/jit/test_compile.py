@@ -191,10 +191,11 @@ def test_c10_errors_give_the_users_line_and_the_wrong_name(each):
             ("namespace open {\n__global__ void k() {}", "k"),
             (SAXPY, ["saxpy", "saxpi"]),
             ('#include "mine.h"', ()),
+            ("#include <stdint.h>", ()),
         ]
         result = [failure(cudasnap.compile, *job, arch=90) for job in jobs]
     """
-    syntax, unclosed, name, header = messages = run(each, script)
+    syntax, unclosed, name, header, standard = messages = run(each, script)
     assert all(message.startswith("CompileError") for message in messages)
     assert not any(word in message for message in messages for word in ("__cs_", "cudasnap_", "__nv_name"))
     assert "kernel.cu(3): error: expected an expression" in syntax
@@ -202,6 +203,7 @@ def test_c10_errors_give_the_users_line_and_the_wrong_name(each):
     assert "no kernel named 'saxpi'" in name
     assert "it declares saxpy" in name
     assert "include_dirs=" in header
+    assert "<cuda/std/cstdint>" in standard
 
 
 def test_c10_a_missing_header_names_the_package(machine):

@@ -12,8 +12,9 @@ RELEASES = {
     (50, 52, 53, 60, 61, 62, 70, 72): "12",
     (75, 80, 86, 87, 89, 90): "13",
     (100, 101, 103, 120, 121): "12.9",
-    (88, 110): "13",
+    (88, 107, 110): "13",
 }
+C_HEADERS = ("assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h")
 
 _MISSING_HEADER = re.compile(r"""open source file "([^"]+)"|'([^']+)' file not found""")
 _NVRTC_NAME = re.compile(r"^__nv_name_map\(\d+\): error.*\n\s*#pragma nv_mangled_name (.*)", re.MULTILINE)
@@ -103,8 +104,10 @@ def with_install_hint(error: Exception, request: Request) -> Exception:
         except CudaSnapError:
             return CompileError(f"{error}\n{why_missing(snapshot, spec)}")
         advice = f"{found.path} has no {header}; check the name, or install a newer {spec.name}"
-    elif "." not in header and not header.startswith("cuda/"):
-        advice = f"for the C++ standard library, include <cuda/std/{header}>; else pass include_dirs="
+    elif header in C_HEADERS or "." not in header:
+        name = "c" + header.removesuffix(".h") if header in C_HEADERS else header
+        advice = "the host's standard library is not available: leave it out"
+        advice += "" if name == "cstdio" else f", or try <cuda/std/{name}>"  # printf is built in
     else:
         advice = "pass its directory in include_dirs=, or its text in headers="
     return CompileError(f"{error}\nhint: {advice}")
