@@ -61,6 +61,12 @@ def test_of_two_records_for_one_file_the_owner_of_the_bytes_counts(machine, firs
     assert machine.discover().find("library", "nccl").version == f"{last}.1"
 
 
+def test_where_a_file_is_alike_in_two_records_another_file_decides(machine):
+    machine.install("nvidia-cuda-crt==13.5.*")
+    machine.install("nvidia-cuda-crt==13.0.88")
+    assert machine.discover().find("headers", "crt").version == "13.0.88"
+
+
 @pytest.mark.parametrize(
     "typed", ["{}/", "{} ", " {}", '"{}"', "'{}/'", "{}/bin", "{}/bin/", "~/cuda", "../home/cuda", "{}\r"]
 )

@@ -36,7 +36,8 @@ def apply(machine, fix):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     site = next(venv.glob("lib/*/site-packages"))
     site.rmdir()
-    site.symlink_to(machine.site)
+    machine.site.rename(site)
+    machine.site.symlink_to(site)
     subprocess.run([sys.executable, "-m", "pip", "--python", venv, *command[1:], "--quiet"], check=True)
 
 

@@ -49,7 +49,7 @@ CUDART_STATIC = _core("cudart", "cuda-cudart-static", wheel="nvidia-cuda-runtime
 NVRTC = _core("nvrtc", "cuda-nvrtc", "cuda-nvrtc-dev")
 NVCC = _core("nvcc", "cuda-nvcc", "cuda-nvcc-tools", before_13="")
 NVCC_TOOLS = _core("nvcc", "cuda-nvcc-tools", "cuda-nvcc-impl")
-CRT = _core("crt", "cuda-crt", "cuda-crt-dev", key="cuda_nvcc", before_13=_NVCC_WHEEL)
+CRT = _core("crt", "cuda-crt-dev", "cuda-crt", key="cuda_nvcc", before_13=_NVCC_WHEEL)
 NVVM = _core("nvvm", "cuda-nvvm-impl", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
 NVVM_TOOLS = _core("nvvm", "cuda-nvvm-tools", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
 CCCL = _core("cccl", "cuda-cccl")

@@ -91,19 +91,24 @@ def _owner(probe: Probe, site: str, records: Records, candidate: Candidate) -> R
     ]
     if len(suspects) < 2:
         return suspects[0] if suspects else None
-    # Wheels that share a path overwrite each other, and both records stay. The size in RECORD tells who won.
-    marker = candidate.spec.files[0] if candidate.spec.kind == "headers" else ""
-    if candidate.spec.id == "headers cudart":
-        marker = "cuda_runtime_api.h"
-    status = probe.stat(os.path.join(candidate.path, marker)) if marker else None
-    line = re.compile(rf"^{re.escape(f'{relative}/{marker}'.rstrip('/'))},[^,]*,([0-9]*)\r?$".encode(), re.M)
-    size = b"%d" % (status.st_size if status else candidate.size or 0)
-    owners = [
-        r for r in suspects if size in line.findall(probe.read(os.path.join(r.path or "", "RECORD"), 1 << 22))
-    ]
-    if candidate.minor is not None and package.tracks:
-        owners = [r for r in owners or suspects if numbers(r.version)[1:2] == (candidate.minor,)]
+    # Wheels that share a path overwrite each other, and both records stay. RECORD's sizes tell who won.
+    own = f"{relative}/{candidate.spec.files[0]}" if candidate.spec.kind == "headers" else relative
+    sizes = {record: _recorded_sizes(probe, record) for record in suspects}
+    owners = [record for record in suspects if sizes[record].get(own) == candidate.size]
+    if len(owners) > 1:
+        # This file is alike in both releases, so ask one that is not.
+        first, *others = (sizes[record] for record in owners)
+        differing = (
+            path for path in first if any(other.get(path, first[path]) != first[path] for other in others)
+        )
+        if (path := next(differing, "")) and (status := probe.stat(os.path.join(site, path))):
+            owners = [record for record in owners if sizes[record].get(path) == status.st_size]
     return max(owners, key=lambda record: numbers(record.version), default=None)
+
+
+def _recorded_sizes(probe: Probe, record: Record) -> dict[str, int]:
+    text = probe.read(os.path.join(record.path or "", "RECORD"), 1 << 22).decode(errors="replace")
+    return {path: int(size) for path, size in re.findall(r"(?m)^([^,\n]+),[^,\n]*,([0-9]+)\r?$", text)}
 
 
 def _could_own(record: Record, name: str, package: Package, candidate: Candidate, per_major: bool) -> bool:
