@@ -26,6 +26,8 @@ from support import skeletons, wheels
 from support.machine import Machine
 
 WORKER = Path(__file__).with_name("sharing") / "stress_worker.py"
+KERNELS = 16
+PATIENCE = 600  # seconds, after which a process counts as hung
 FAILURES = ("wrong answers", "hangs", "tracebacks")
 
 
@@ -75,22 +77,34 @@ class World:
                     path.mkdir(0o755)
             self.counts["entries damaged"] += 1
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         output = tempfile.TemporaryFile("w+")  # noqa: SIM115 (`collect` closes it)
-        return self.machine.popen(*arguments, stdout=output, stderr=output), output, time.monotonic()
+        process = self.machine.popen(*arguments, stdout=output, stderr=output, **options)
+        return process, output, time.monotonic()
 
-    def start_worker(self, *, doomed):
-        return self.start(WORKER, self.random.randrange(4), self.random.randrange(1, 7) if doomed else 0)
+    def start_workers(self, count, doomed):
+        """They wait until all have started, or the first would be done before the last began."""
+        gate, opener = os.pipe()
+        deaths = [self.random.randrange(1, 7) if self.random.random() < doomed else 0 for _ in range(count)]
+        workers = [self.start(WORKER, self.random.randrange(KERNELS), at, stdin=gate) for at in deaths]
+        for process, output, started in workers:
+            while not os.fstat(output.fileno()).st_size and process.poll() is None:
+                if time.monotonic() > started + PATIENCE:
+                    break
+                time.sleep(0.01)
+        os.close(gate)
+        os.close(opener)
+        return workers
 
     def start_pruning(self):
         self.counts["prune and clear commands"] += 1
         action = self.random.choice([["clear"], ["prune"], ["prune", "--max-size", "50K"]])
         return self.start("-m", "cudasnap", "cache", *action)
 
-    def collect(self, process, output, started, patience):
+    def collect(self, process, output, started):
         """Count a process's results. False if it is still running."""
         if process.poll() is None:
-            if time.monotonic() < started + patience:
+            if time.monotonic() < started + PATIENCE:
                 return False
             process.kill()
             process.wait()
@@ -110,19 +124,22 @@ class World:
         return True
 
 
-def stress(base, processes, rounds, seed, patience=600):
-    """Keep `processes` running until `rounds` times as many have run. Returns the counts."""
+def stress(base, processes, rounds, seed):
+    """Run `rounds` waves of `processes` each. Returns the counts."""
     world, running, started, finished = World(base, seed), [], 0, 0
     # Bursts of changes, and lulls in which processes start and end in one state, where one answer is right.
     changes = accumulate(cycle([processes * 3 // 2, *[processes // 8 + 1] * 4]))
     next_change = next(changes)
     try:
         while running or started < processes * rounds:
-            while len(running) < processes and started < processes * rounds:
-                running.append(world.start_worker(doomed=world.random.random() < 0.4))
-                started += 1
+            if not running:
+                running = world.start_workers(processes, doomed=0.4)
+                started += processes
+                if started // processes % 2 == 0:
+                    time.sleep(world.random.random() * 0.05)  # into the first one's discovery
+                    world.change_wheels()
             time.sleep(0.01)
-            for each in [each for each in running if world.collect(*each, patience)]:
+            for each in [each for each in running if world.collect(*each)]:
                 running.remove(each)
                 finished += 1
                 if finished == next_change:
@@ -135,8 +152,8 @@ def stress(base, processes, rounds, seed, patience=600):
     finally:
         for process, *_ in running:
             process.kill()
-    last = world.start_worker(doomed=False)  # it meets whatever the faults left, on a quiet machine
-    while not world.collect(*last, patience):
+    (last,) = world.start_workers(1, doomed=0)  # it meets whatever the faults left, on a quiet machine
+    while not world.collect(*last):
         time.sleep(0.01)
     world.machine.command("cache", "prune")
     leftovers = [path for path in world.machine.cache.rglob("*") if path.suffix in (".lock", ".tmp")]
@@ -150,9 +167,7 @@ def stress(base, processes, rounds, seed, patience=600):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--processes", type=int, default=256, help="how many run at once (default: 256)")
-    parser.add_argument(
-        "--rounds", type=int, default=8, help="how many times as many run in all (default: 8)"
-    )
+    parser.add_argument("--rounds", type=int, default=8, help="how many such waves (default: 8)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--directory", help="where to put the cache, such as a network mount")
     options = parser.parse_args()

@@ -76,6 +76,8 @@ def is_right_kernel(ptx, states):
 
 
 triggers.append(die_while_writing)
+print("ready", flush=True)
+sys.stdin.read()
 first = read_state()[0]
 judge("lookups", look_up, is_right_lookup)
 judge("kernels", compile_kernel, is_right_kernel)

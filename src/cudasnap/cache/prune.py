@@ -101,8 +101,8 @@ def _prune(
         try:
             _remove(item)
             removed.append(item)
-        except FileNotFoundError:
-            pass  # another pruner was first
+        except (FileNotFoundError, IsADirectoryError):
+            pass  # another process removed it since the survey
         except OSError as error:
             if failures is not None:
                 failures.append(error)
