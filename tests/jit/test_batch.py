@@ -1,5 +1,10 @@
+import os
+import shutil
+
 import pytest
 from jit.samples import SAXPY, run, write
+
+import cudasnap
 
 JOBS = """
         def job(number):
@@ -61,6 +66,20 @@ def test_with_no_interpreter_to_start_the_jobs_run_here(cu13):
         result = [summary(each) for each in cudasnap.compile_many([job(101), job(202)])]
     """
     assert run(cu13, JOBS + script) == [[101, False], [202, False]]
+
+
+def test_workers_import_the_copy_that_a_relative_path_gave(cu13):
+    shutil.copytree(os.path.dirname(cudasnap.__file__), cu13.cwd / "vendor/cudasnap")
+    with open(cu13.cwd / "vendor/cudasnap/jit/build.py", "a") as module:
+        module.write("\nimport os; os.write(2, b'the copy;')\n")
+    script = """
+import os
+os.chdir("vendor")
+import cudasnap
+os.chdir("..")
+cudasnap.compile_many([cudasnap.Job("", arch=90)])
+"""
+    assert cu13.python("-c", script).stderr == "the copy;" * 2
 
 
 def test_a_script_without_a_main_guard_runs_once_and_its_programs_pickle(cu13):

@@ -49,14 +49,12 @@ class Worker:
         """None where there is no interpreter to start, as in a frozen application."""
         if not sys.executable or getattr(sys, "frozen", False) or self._cancelled:
             return None
-        # The worker must import what we did, wherever the caller put it. -P keeps its directory out.
-        path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
         try:
             process = self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cudasnap.jit.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": path},
+                env={**os.environ, "PYTHONPATH": _import_path()},
             )
         except OSError:
             return None
@@ -78,6 +76,14 @@ class Worker:
                 process.communicate(pickle.dumps(None))
             process.wait()
             self._process = None
+
+
+def _import_path() -> str:
+    """A worker must import what we did, wherever the caller put it. -P keeps its working directory out."""
+    entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
+    # A relative entry may have supplied this package, and means another place after a chdir.
+    ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    return os.pathsep.join(entries if ours in entries else [ours, *entries])
 
 
 def build_in_worker(request: Request) -> tuple[Entry, bool]:
