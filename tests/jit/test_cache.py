@@ -112,6 +112,41 @@ def test_c3_a_header_that_satisfies_has_include_is_noticed(cu13, tmp_path, start
     assert run(cu13, script) == [[101, False], [101, is_cached], [202, False], [101, False]]
 
 
+@pytest.mark.parametrize(
+    ("start", "options", "is_cached"),
+    [
+        ("#if __has_include(<new.h>)", [" -I."], True),
+        ("#if __has_include(<new.h>)", ["-I . "], True),
+        ("#if __has_include(<new.h>)", ["-I.", "-Xcudafe", "--diag_suppress=177"], True),
+        ("#if __has_include(<new.h>)", ["-Xcudafe=-I."], False),
+        ("#if __has_include(<new.h>)", ["-Xcudafe", "--sys_include=."], False),
+        ("#define HAS(x) __has_include(<x.h>)\n#if HAS(new)", ["-I."], False),
+    ],
+)
+def test_a_new_header_is_noticed_however_it_is_reached(cu13, start, options, is_cached):
+    script = f"""
+        start = {start!r} + "\\n#define VALUE 202\\n#else\\n#define VALUE 101\\n#endif"
+        result = [value(start, options={options}) for _ in "12"]
+        pathlib.Path("new.h").touch()
+        result.append(value(start, options={options}))
+    """
+    assert run(cu13, script) == [[101, False], [101, is_cached], [202, False]]
+
+
+@pytest.mark.parametrize("auto_pch", [False, True])
+@pytest.mark.parametrize("options", [["--pre-include=v.h"], ["-I.", "-include", "a.h"]])
+def test_relative_paths_follow_the_working_directory(cu13, options, auto_pch):
+    for number in (101, 202):
+        write(cu13.cwd / str(number), {"a.h": "#include <v.h>", "v.h": f"#define VALUE {number}"})
+    script = f"""
+        result, top = [], os.getcwd()
+        for name in ("101", "202", "101"):
+            os.chdir(os.path.join(top, name))
+            result.append(value("#define A", options={options}, auto_pch={auto_pch})[0])
+    """
+    assert run(cu13, script) == [101, 202, 101]
+
+
 def test_c4_another_arch_option_output_or_header_text_is_another_entry(cu13):
     script = """
         changes = [{}, {"arch": 80}, {"options": ["-DA"]}, {"output": "ptx"}, {"headers": {"a": ""}}]

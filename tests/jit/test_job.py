@@ -20,6 +20,7 @@ from cudasnap import Job, compile_many
         ({"options": "-DA -DB"}, TypeError, "options must be a list"),
         ({"options": ["-arch=sm_80"]}, ValueError, "arch="),
         ({"options": ["--gpu-architecture", "sm_80"]}, ValueError, "arch="),
+        ({"options": [" -arch=sm_80"]}, ValueError, "arch="),
         ({"options": ["-dlto"]}, ValueError, "ltoir"),
         ({"options": ["--pch"]}, ValueError, "auto_pch"),
         ({"options": ["-I"]}, ValueError, "needs a directory"),

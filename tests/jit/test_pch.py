@@ -67,3 +67,19 @@ def test_what_a_killed_process_left_is_removed_by_the_next(cu13, tmp_path):
     os.utime(left, (1e9, 1e9))
     assert run(cu13, f"result = {compile % 202}") == [202, False]
     assert os.listdir(tmp_path / "temporary") == ["other"]
+
+
+def test_threads_and_a_forked_child_each_get_their_own_headers(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {f"{number}.h": f"#define VALUE {number}" for number in (101, 102, 103)})
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        def compile(turn):
+            start = f"#include <{{101 + turn % 3}}.h>\\nstruct Turn{{turn}};"
+            return value(start, include_dirs={mine!r}, auto_pch=True)[0]
+        with ThreadPoolExecutor(4) as pool:
+            result = list(pool.map(compile, range(12)))
+        if os.fork() == 0:
+            sys.exit(compile(12))
+        result += [os.waitstatus_to_exitcode(os.wait()[1]), compile(13), compile(14)]
+    """
+    assert run(cu13, script) == [101, 102, 103] * 5

@@ -1,6 +1,7 @@
 """What a compile depends on: the names in its text, resolved, and narrowed by the compiler's trace."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from itertools import count
 
@@ -9,6 +10,12 @@ from cudasnap.jit.job import Job, option_name
 from cudasnap.jit.request import Request
 from cudasnap.jit.scan import UnknowableError
 from cudasnap.jit.search import CWD, DIRS, Disk, Search
+
+# Options of clang, or of NVRTC's front end, that change where headers are looked for.
+_OTHER_SEARCH = re.compile(
+    r"(?:-X\w+[= ]\s*)?(?:@|-I|--?(?:i(?:system|quote|dirafter|withprefix|sysroot)|sysroot|nostdinc"
+    r"|cxx-isystem|include[-_]directory|sys_include))"
+)
 
 
 class Walk:
@@ -108,6 +115,8 @@ def dependencies(request: Request, disk: Disk, dirs: list[str], traced: list[str
 
     Without a trace, every header that any branch could include counts as read.
     """
+    if any(map(_OTHER_SEARCH.match, request.job.options)):
+        raise UnknowableError  # a new header in such a place would go unseen
     if traced is None:
         walk = Walk(request, disk, dirs, lambda path: True)
         if walk.computed:

@@ -123,7 +123,7 @@ def option_name(option: str) -> str:
 def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     """The options without their include directories, and those directories."""
     flags, directories = [], []
-    rest = iter(options)
+    rest = map(str.strip, options)  # as NVRTC does, or it would obey an option that we did not recognise
     for option in rest:
         for advice, names in RESERVED_OPTIONS.items():
             if option_name(option) in names.split():

@@ -16,6 +16,7 @@ _NAME = rb'(?:<([^<>\n\0]+)>|"([^"\n\0]+)")'
 _INCLUDE = re.compile(rb"#%s(?:include(_next)?|import)\b%s(?:%s|(?=[A-Za-z_]))" % (_GAP, _GAP, _NAME))
 _COMMENT = re.compile(rb'//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|("(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])\')')
 _DEFINE = re.compile(rb"\s*#\s*define\s+(\w+)(?:\(([^)]*)\))?")
+_WORD = re.compile(rb"\w+")
 _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
@@ -58,6 +59,8 @@ def probes(texts: Mapping[str, bytes]) -> Iterator[tuple[str, str, bool]]:
             define = _DEFINE.match(line)
             for match in use.finditer(line, define.end() if define else 0):
                 is_call, angled, quoted, argument = match.groups()
+                if angled and define and set(_WORD.findall(angled)) & set(_parameters(define)):
+                    raise UnknowableError  # the name is finished by each use of the macro
                 if angled or (quoted and not define):
                     yield DIRS if angled else start, os.fsdecode(angled or quoted), is_next
                 elif define and (not is_call or (argument or b"").strip() in _parameters(define)):
@@ -74,7 +77,7 @@ def _lines_with(word: bytes, texts: Mapping[str, bytes]) -> Iterator[tuple[str, 
 
 
 def _parameters(define: re.Match[bytes]) -> list[bytes]:
-    return re.findall(rb"\w+", (define[2] or b"").replace(b"...", b"__VA_ARGS__"))
+    return _WORD.findall((define[2] or b"").replace(b"...", b"__VA_ARGS__"))
 
 
 def reads_the_clock(text: bytes) -> bool:
