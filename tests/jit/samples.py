@@ -24,6 +24,14 @@ __global__ void k(int* x) {
   x[0] = Reduce(scratch).Sum(x[threadIdx.x]);
 }
 """
+# Headers in memory that name each other as they would on disk.
+LIBRARY_IN_MEMORY = {
+    "lib/api.h": '#if __has_include("own.h")\n#include "config.h"\n#include "../kernel.cu"\n#endif',
+    "lib/own.h": "",
+    "lib/config.h": "#define BASE 100",
+    "config.h": "#define BASE 200",
+    "kernel.cu": "#define VALUE BASE + 1",
+}
 
 # Every script gets these.
 PRELUDE = f"""

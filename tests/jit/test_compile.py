@@ -1,5 +1,15 @@
 import pytest
-from jit.samples import NVRTC_ALONE, RELEASES, entries, failure, nvrtc_in, run, value, write
+from jit.samples import (
+    LIBRARY_IN_MEMORY,
+    NVRTC_ALONE,
+    RELEASES,
+    entries,
+    failure,
+    nvrtc_in,
+    run,
+    value,
+    write,
+)
 
 from support import wheels
 
@@ -23,7 +33,7 @@ __global__ void k(int* x, __nv_fp8_e4m3* small) {
 """
 
 
-# 12.4 is left out: its CCCL wheel lacks every header that has no suffix, such as cuda/atomic.
+# 12.4 is left out: its cub includes the host's <cstdio>, which NVRTC does not have.
 @pytest.mark.parametrize("each", ["12.9", "13.0", "13"], indirect=True)
 def test_a_kernel_on_nvidias_libraries_compiles_and_is_cached(each):
     script = f"""
@@ -34,10 +44,17 @@ def test_a_kernel_on_nvidias_libraries_compiles_and_is_cached(each):
     assert run(each, script) == ["ELF", True]
 
 
-def test_fp8_and_mma_compile_on_12_4(machine):
+def test_all_but_cub_compiles_on_12_4(machine):
     machine.use(*wheels.CU124)
-    start = "#include <cuda_fp8.h>\n#include <mma.h>\n#define VALUE __CUDACC_VER_MINOR__ * 100"
+    start = """
+        #include <cuda_fp8.h>
+        #include <mma.h>
+        #include <cooperative_groups.h>
+        #include <cuda/atomic>
+        __device__ void count(int& x) { cuda::atomic_ref<int, cuda::thread_scope_device>(x).fetch_add(1); }
+        #define VALUE __CUDACC_VER_MINOR__ * 100"""
     assert [value(machine, start), value(machine, start)] == [(400, False), (400, True)]
+    assert "hint: util_debug.cuh needs the host's" in failure(machine, "BLOCK_SUM, arch=90")
 
 
 def test_d7_nvrtc_alone_compiles_on_its_bundled_headers(machine):
@@ -106,6 +123,15 @@ def test_headers_then_include_dirs_then_the_toolkit(cu13, tmp_path):
     assert value(cu13, start, options=["-I", mine]) == (101, True)
     assert value(cu13, start, include_dirs=mine, headers={"cuda_fp16.h": "#define VALUE 202"}) == (202, False)
     assert value(cu13, start, options=["-DVALUE=303"]) == (303, False)
+
+
+def test_headers_in_memory_find_their_neighbours_as_they_would_on_disk(each, tmp_path):
+    start = '#include "./lib/api.h"'
+    assert value(each, start, include_dirs=write(tmp_path / "mine", LIBRARY_IN_MEMORY)) == (101, False)
+    assert value(each, start, headers=LIBRARY_IN_MEMORY) == (101, False)
+    assert "\nlib/a.h(2): error" in failure(
+        each, """'#include "lib/a.h"', arch=90, headers={"lib/a.h": "\\n?"}"""
+    )
 
 
 def test_the_working_directory_is_not_searched(cu13):
@@ -204,6 +230,31 @@ def test_c10_errors_give_the_users_line_and_the_wrong_name(each):
     assert "it declares saxpy" in name
     assert "include_dirs=" in header
     assert "<cuda/std/cstdint>" in standard
+
+
+def test_an_overloaded_kernel_is_chosen_by_the_cast_that_the_error_gives(each):
+    script = """
+        source = "__global__ void fill(int*) {} __global__ void fill(float*) {}"
+        message = failure(cudasnap.compile, source, "fill", arch=90)
+        name = message.split('"')[-2]
+        result = message, cudasnap.compile(source, name, arch=90).symbols(name)[0]
+    """
+    message, symbol = run(each, script)
+    assert "several kernels named 'fill'" in message
+    assert symbol == "_Z4fillPf"
+
+
+def test_the_hint_for_a_missing_header_is_one_that_can_work(cu13):
+    hints = {
+        "<stdbool.h>": "the host's standard library is not available: leave it out",
+        "<iostream>": "the host's standard library is not available: leave it out",
+        "<math.h>": "the host's standard library is not available: leave it out, or try <cuda/std/cmath>",
+        "<cuda.h>": "cuda.h needs the host's standard library: leave out the include that leads to it",
+        '"cuda_utils.h"': "if it is yours, pass its directory with include_dirs=",
+    }
+    script = f"result = [failure(cudasnap.compile, '#include ' + name, arch=90) for name in {list(hints)}]"
+    for message, hint in zip(run(cu13, script), hints.values(), strict=True):
+        assert message.endswith(hint)
 
 
 def test_c10_a_missing_header_names_the_package(machine):

@@ -1,21 +1,12 @@
-import shutil
-import subprocess
-
 import pytest
-from jit.samples import SAXPY, failure, run, write
+from jit.samples import LIBRARY_IN_MEMORY, SAXPY, failure, run, write
 
 from support import wheels
 
 
 @pytest.fixture
 def rocm(machine):
-    prefix = wheels.STORE / "hip-6.3.3"
-    if not (prefix / "complete").exists():
-        shutil.rmtree(prefix, ignore_errors=True)
-        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
-        subprocess.run([*create, "hip-runtime-amd=6.3.3"], check=True)
-        (prefix / "complete").touch()
-    machine.env["ROCM_PATH"] = prefix
+    machine.env["ROCM_PATH"] = wheels.conda_prefix("hip-runtime-amd=6.3.3")
     return machine
 
 
@@ -44,6 +35,23 @@ def test_hiprtc_by_path_and_its_errors(rocm):
     assert "\nkernel.cu:2:9: error" in failure(rocm, f"'\\nint x = ;', {options}")
     assert "no kernel named 'saxpi'" in failure(rocm, f"SAXPY, 'saxpi', {options}")
     assert "gfx9999" in failure(rocm, f"SAXPY, arch='gfx9999', rtc_path={path!r}")
+
+
+@pytest.mark.hip
+def test_headers_in_memory_and_in_a_system_directory(rocm):
+    write(rocm.cwd, {"second/v.h": "#define BASE 100"})
+    script = f"""
+        def compiles(start, number, **options):
+            source = f"{{start}}\\nstatic_assert(VALUE == {{number}});"
+            return failure(cudasnap.compile, source, arch="gfx90a", **options) is None
+        result = [compiles('#include "./lib/api.h"', 101, headers={LIBRARY_IN_MEMORY})]
+        options = ["-isystem", "first", "-isystem", "second", "-DVALUE=BASE"]
+        result.append(compiles("#include <v.h>", 100, options=options))
+        os.mkdir("first")
+        pathlib.Path("first/v.h").write_text("#define BASE 200")
+        result.append(compiles("#include <v.h>", 100, options=options))
+    """
+    assert run(rocm, script) == [True, True, False]
 
 
 def test_what_hiprtc_cannot_do_is_refused(machine):

@@ -77,7 +77,7 @@ def _compile(library: Library, request: Request) -> tuple[Entry, bool]:
         raise diagnose.failure(result.log, request, library)
     if not result.binary:
         raise CompileError(
-            f"the compiler gave no {output} output\nhint: check the options {request.job.options}"
+            f"the compiler gave no {output} output\nhint: check the options {' '.join(request.job.options)}"
         )
     head = {"program": [arch, output, result.log, *result.lowered], "dirs": dirs}
     head["lookups"] = search.lookups if search else []

@@ -1,8 +1,10 @@
 """The messages for a compile that failed."""
 
+import os
 import re
 
 from cudasnap.errors import CompileError, CudaSnapError
+from cudasnap.jit.depends import is_users
 from cudasnap.jit.request import Request
 from cudasnap.jit.rtc import Library
 
@@ -14,9 +16,15 @@ RELEASES = {
     (100, 101, 103, 120, 121): "12.9",
     (88, 107, 110): "13",
 }
-C_HEADERS = ("assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h")
+_C_HEADER = re.compile(
+    r"(assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|pthread|signal"
+    r"|std(?:align|arg|atomic|bool|def|int|io|lib)|string|sys/\w+|time|unistd|wchar)\.h"
+)
+
+_IF_YOURS = "if it is yours, pass its directory with include_dirs="
 
 _MISSING_HEADER = re.compile(r"""open source file "([^"]+)"|'([^']+)' file not found""")
+_INCLUDER = re.compile(r"^(.+)\(\d+\): catastrophic error", re.MULTILINE)
 _NVRTC_NAME = re.compile(r"^__nv_name_map\(\d+\): error.*\n\s*#pragma nv_mangled_name (.*)", re.MULTILINE)
 _HIP_NAME = re.compile(r"__amdgcn_name_expr_\d+\[\] *= *\{\"(.*?)\"")
 _SOURCE_ERROR = re.compile(r"^(?!__nv_name_map).*\(\d+\): (?:catastrophic )?error", re.MULTILINE)
@@ -42,6 +50,11 @@ def failure(log: str, request: Request, library: Library) -> CompileError:
 
 
 def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
+    if overloaded := re.search(r'instance of overloaded function "([^"]+)"', log):
+        return CompileError(
+            f"the source has several kernels named {overloaded[1]!r}\n"
+            f'hint: choose one by its parameter types, as in "(void(*)(float*)){overloaded[1]}"'
+        )
     heads = (re.sub(r"__\w+__\s*\([^)]*\)", "", text[:200]) for text in source.split("__global__")[1:21])
     known = ", ".join(dict.fromkeys(match[1] for head in heads if (match := re.search(r"(\w+)\s*\(", head))))
     reasons = dict.fromkeys(re.findall(r"error: (?!Error in parsing)(.*)", log))
@@ -103,11 +116,22 @@ def with_install_hint(error: Exception, request: Request) -> Exception:
             found = snapshot.find(spec.kind, spec.name)
         except CudaSnapError:
             return CompileError(f"{error}\n{why_missing(snapshot, spec)}")
-        advice = f"{found.path} has no {header}; check the name, or install a newer {spec.name}"
-    elif header in C_HEADERS or "." not in header:
-        name = "c" + header.removesuffix(".h") if header in C_HEADERS else header
-        advice = "the host's standard library is not available: leave it out"
-        advice += "" if name == "cstdio" else f", or try <cuda/std/{name}>"  # printf is built in
+        # A name such as cuda_utils.h only looks like the toolkit's.
+        advice = f"{found.path} has no {header}: check the name, or install a newer {spec.name}; {_IF_YOURS}"
+    elif _C_HEADER.fullmatch(header) or "." not in header:
+        advice = _without_the_standard_library(header, str(error), request)
     else:
-        advice = "pass its directory in include_dirs=, or its text in headers="
+        advice = _IF_YOURS
     return CompileError(f"{error}\nhint: {advice}")
+
+
+def _without_the_standard_library(header: str, log: str, request: Request) -> str:
+    includer = _INCLUDER.search(log)
+    if includer and not is_users(request.job, request.dirs, includer[1]):
+        name = os.path.basename(includer[1])
+        return f"{name} needs the host's standard library: leave out the include that leads to it"
+    advice = "the host's standard library is not available: leave it out"
+    counterpart = "cuda/std/" + _C_HEADER.sub(r"c\1", header)
+    if any(os.path.isfile(os.path.join(directory, counterpart)) for directory in request.dirs):
+        advice += f", or try <{counterpart}>"
+    return advice

@@ -1,6 +1,7 @@
 """One run of the compiler: its flags, in-memory headers, signature probe and header trace."""
 
 import os
+import posixpath
 import re
 import sys
 from codecs import BOM_UTF8
@@ -17,9 +18,11 @@ SOURCE_NAME = "kernel.cu"
 # working directory, so ours is in a directory that does not exist. `--no-source-include` would also stop a
 # header on disk from finding its neighbours.
 NOWHERE = "<cudasnap>/"
+NOWHERE_HEADERS = "<headers>/"  # apart, or a header named kernel.cu would be taken for the source
 
 # HIPRTC writes the text to a temporary directory.
-_OUR_DIRECTORIES = NOWHERE + r"|\S*[/\\]comgr-[\w-]+[/\\](?:input|include)[/\\]"
+_OUR_DIRECTORIES = rf"{NOWHERE}|{NOWHERE_HEADERS}|\S*[/\\]comgr-[\w-]+[/\\](?:input|include)[/\\]"
+_QUOTED = re.compile(r'(^[ \t]*+#[ \t]*+include|__has_include[ \t]*+\()[ \t]*+"([^"\n]+)"', re.MULTILINE)
 _TRACE_WORDS = ("Xcudafe", "trace_includes", "error_output", "error file", "header-include-file")
 
 
@@ -29,14 +32,27 @@ class Invocation:
     def __init__(self, library: Library, request: Request, dirs: list[str], before: Walk) -> None:
         self.library, self.job, self.dirs = library, request.job, dirs
         self.is_nvrtc = request.compiler == "nvrtc"
+        self._names = {posixpath.normpath(name): name for name, _ in self.job.headers}
+        self._source = self._with_full_names(SOURCE_NAME, self.job.source)
         # HIPRTC refuses an empty header.
-        self.headers = {name: to_bytes(text or "\n") for name, text in self.job.headers}
+        self.headers = {
+            name: to_bytes(self._with_full_names(name, text) or "\n") for name, text in self.job.headers
+        }
         self._on_disk: set[str] = set()
         if self.is_nvrtc:
             for name, text in list(self.headers.items()):
-                self._redirect(name, NOWHERE + name, text)
+                self._redirect(name, NOWHERE_HEADERS + name, text)
             if any(before.search.disk.text(path).startswith(BOM_UTF8) for path in before.search.headers):
                 self._hide_byte_order_marks(Walk(request, before.search.disk, dirs, lambda path: True))
+
+    def _with_full_names(self, name: str, text: str) -> str:
+        """NVRTC finds a header in memory by exact name, so "b.h" in lib/a.h would miss lib/b.h."""
+
+        def in_full(match: re.Match[str]) -> str:
+            neighbour = self._names.get(posixpath.normpath(posixpath.join(posixpath.dirname(name), match[2])))
+            return match[0] if neighbour in (None, match[2]) else f'{match[1]} "{neighbour}"'
+
+        return _QUOTED.sub(in_full, text) if self.is_nvrtc and self._names else text
 
     def _redirect(self, name: str, path: str, text: bytes) -> None:
         self.headers[name] = b'#include "%s"\n' % os.fsencode(path)
@@ -71,11 +87,11 @@ class Invocation:
         kernels = self.job.kernels
         if kernels:
             expressions = [text for name in kernels for text in (name, probe_expression(name))]
-            probed = self._traced(self.job.source + PROBE_SOURCE, expressions, flags, output)
+            probed = self._traced(self._source + PROBE_SOURCE, expressions, flags, output)
             if probed.ok:
                 return probed
         # Without the probe, the log of a failure shows the user's code alone.
-        result = self._traced(self.job.source, kernels, flags, output)
+        result = self._traced(self._source, kernels, flags, output)
         result.lowered = [text for name in result.lowered for text in (name, "")]
         if kernels and "--pch" in flags:
             result.traced = None  # the failed run may have precompiled headers that this trace omits
