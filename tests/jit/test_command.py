@@ -56,6 +56,30 @@ def test_a_bad_file_is_named_with_its_line_and_the_others_are_written(cu13):
     assert os.listdir(cu13.cwd / "out") == ["good.sm_90.cubin"]
 
 
+def test_a_result_that_cannot_be_written_does_not_lose_the_others(cu13):
+    write(cu13.cwd, {"a.cu": SAXPY, "b.cu": SAXPY, "out/a.sm_90.cubin/file": ""})
+    done = cu13.command("compile", "a.cu", "b.cu", "--arch", "90", "-o", "out", "--json")
+    assert done.returncode == 2
+    assert "cannot write out/a.sm_90.cubin" in done.stderr
+    assert [row["path"] for row in json.loads(done.stdout)] == ["out/b.sm_90.cubin"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("", "such as --arch sm_90,"),
+        ("--arch 70", "pass --cuda 12"),
+        ("--arch 90", "its directory with -I"),
+        ("--option=-dlto", "pass --emit ltoir instead"),
+    ],
+)
+def test_hints_name_the_commands_own_options(cu13, arguments, hint):
+    write(cu13.cwd, {"k.cu": '#include "gone.h"'})
+    assert (
+        hint in cu13.command("compile", "k.cu", *arguments.split(), env={"CUDA_VISIBLE_DEVICES": ""}).stderr
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -1,6 +1,7 @@
 """`snapshot compile`: fill the kernel cache, or write what was compiled."""
 
 import os
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from cudasnap.jit.invoke import SOURCE_NAME
 from cudasnap.jit.job import MAX_SOURCE_SIZE, OUTPUTS, parse_arch
 
 SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
+FLAGS = {"arch": "--arch", "cuda": "--cuda", "output": "--emit", "include_dirs": "-I"}
 
 _Item = TypeVar("_Item")
 
@@ -68,15 +70,20 @@ def run(options: Namespace) -> int:
     for index, file in enumerate(files):
         result = results[index]
         if isinstance(result, Exception):
-            print(f"error: {file}: {_named(str(result), file)}", file=sys.stderr)
+            print(f"error: {file}: {_with_flags(_named(str(result), file))}", file=sys.stderr)
             status = max(status, 1 if isinstance(result, CudaSnapError) else 2)
             continue
         if result.log.strip():
             print(_named(result.log.strip(), file), file=sys.stderr)
         path = os.path.join(options.out, _file_name(file, result)) if to_directory else options.out
-        if path:
-            _write(path, result.binary)
-        rows.append(_row(file, result, path))
+        try:
+            if path:
+                _write(path, result.binary)
+        except OSError as error:
+            print(f"error: cannot write {path}: {error.strerror}", file=sys.stderr)
+            status = 2
+        else:
+            rows.append(_row(file, result, path))
     _report(rows, options.json)
     return status
 
@@ -102,7 +109,7 @@ def _job(file: str, source: str, arch: str | None, output: str, options: Namespa
             cuda=options.cuda,
         )
     except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
+        raise ValueError(f"{file}: {_with_flags(str(error))}") from None
 
 
 def _writes_to_directory(out: str | None, files: list[str]) -> bool:
@@ -130,12 +137,9 @@ def _file_name(file: str, program: Program) -> str:
 
 
 def _write(path: str, binary: bytes) -> None:
-    try:
-        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-        with open(path, "wb") as stream:
-            stream.write(binary)
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+    with open(path, "wb") as stream:
+        stream.write(binary)
 
 
 def _named(log: str, file: str) -> str:
@@ -143,6 +147,13 @@ def _named(log: str, file: str) -> str:
     for form in ("\n{}(", "\n{}:", 'of "{}"'):
         log = f"\n{log}".replace(form.format(SOURCE_NAME), form.format(file))[1:]
     return log
+
+
+def _with_flags(message: str) -> str:
+    """A hint's `arch="sm_90"` as `--arch sm_90`, since the command takes no keyword arguments."""
+    fact, mark, hint = message.partition("\nhint: ")
+    keyword = rf'\b({"|".join(FLAGS)})=(?:"([^"]*)")?'
+    return fact + mark + re.sub(keyword, lambda match: f"{FLAGS[match[1]]} {match[2] or ''}".rstrip(), hint)
 
 
 def _with_progress(results: Iterable[_Item], total: int) -> Iterable[_Item]:
