@@ -74,6 +74,10 @@ def test_c2_unread_headers_mtimes_and_a_move_leave_a_hit(machine, tmp_path):
         ("#include <x/y/v.h>", {"second/x/y/v.h": "#define VALUE 101"}, "first/x/y/v.h"),
         ("#define NAME <v.h>\n#include NAME", {}, "first/v.h"),
         ('#include "v.h"\n#include "s/a.h"', {"second/s/a.h": '#define N "v.h"\n#include N'}, "second/s/v.h"),
+        *(
+            ('#include "v.h"\n#include "s/a.h"', {"second/s/a.h": again}, "second/s/v.h")
+            for again in ('%:include "v.h"', '#include /* #1 */ "v.h"', '#define N "v.h"\n\f#include N')
+        ),
         ("/* */ # /* */ include \\\n <v.h>", {}, "first/v.h"),
     ],
 )
@@ -96,6 +100,7 @@ def test_c3_a_new_header_that_shadows_one_is_noticed(cu13, tmp_path, start, befo
         ("#if __has_include(<new.h>)", True),
         ('#if defined(__has_include) && \\\n __has_include ( /* */ "new.h" )', True),
         ("#define HAS(x) __has_include(x)\n#define HAS_TOO(y) HAS(y)\n#if HAS_TOO(<new.h>)", True),
+        ('static_assert(true, R"x(\n/*)x");\n#if __has_include(<new.h>)', True),
         ("#define NAME <new.h>\n#if __has_include(NAME)", False),
     ],
 )
@@ -300,6 +305,14 @@ def test_a_pre_included_header_is_watched(cu13):
     assert [value(cu13, "", options=options) for _ in "12"] == [(101, False), (101, True)]
     write(cu13.cwd, {"v.h": "#define VALUE 202"})
     assert value(cu13, "", options=options) == (202, False)
+
+
+def test_a_file_whose_path_is_the_name_of_a_header_in_memory_is_watched(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {"v.h": "#define VALUE 101"})
+    options = {"include_dirs": mine, "headers": {f"{mine}/v.h": ""}}
+    assert [value(cu13, "#include <v.h>", **options) for _ in "12"] == [(101, False), (101, True)]
+    write(tmp_path / "mine", {"v.h": "#define VALUE 202"})
+    assert value(cu13, "#include <v.h>", **options) == (202, False)
 
 
 def test_a_link_that_becomes_a_copy_is_a_second_file_to_pragma_once(cu13, tmp_path):

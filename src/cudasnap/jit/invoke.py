@@ -38,7 +38,7 @@ class Invocation:
         self.headers = {
             name: to_bytes(self._with_full_names(name, text) or "\n") for name, text in self.job.headers
         }
-        self._on_disk: set[str] = set()
+        self._on_disk = set(before.search.headers)  # the trace spells these as it spells a name in memory
         if self.is_nvrtc:
             for name, text in list(self.headers.items()):
                 self._redirect(name, NOWHERE_HEADERS + name, text)

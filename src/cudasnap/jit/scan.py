@@ -13,8 +13,11 @@ from cudasnap.jit.search import DIRS
 # No pattern may run on past a later start of itself, or odd text would take quadratic time.
 _GAP = rb"(?:[ \t]|/\*[^#]*?\*/)*+"
 _NAME = rb'(?:<([^<>\n\0]+)>|"([^"\n\0]+)")'
-_INCLUDE = re.compile(rb"#%s(?:include(_next)?|import)\b%s(?:%s|(?=[A-Za-z_]))" % (_GAP, _GAP, _NAME))
-_COMMENT = re.compile(rb'//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|("(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])\')')
+# After a comment that is too odd for _GAP, the name counts as one that a macro makes.
+_INCLUDE = re.compile(rb"#%s(?:include(_next)?|import)\b%s(?:%s|(?=[A-Za-z_/]))" % (_GAP, _GAP, _NAME))
+_RAW_STRING = rb'R"(?P<mark>\w{0,16})\((?s:.*?)(?:\)(?P=mark)"|\Z)'
+_LITERAL = _RAW_STRING + rb'|"(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])\''
+_COMMENT = re.compile(rb"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(%s)" % _LITERAL)
 _DEFINE = re.compile(rb"\s*#\s*define\s+(\w+)(?:\(([^)]*)\))?")
 _WORD = re.compile(rb"\w+")
 _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
@@ -25,10 +28,10 @@ class UnknowableError(Exception):
 
 
 def joined(text: bytes) -> bytes:
-    """The text with continued lines made whole."""
+    """The text with continued lines made whole, and one spelling for `#` and for a space."""
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text.replace(b"\\\n", b"")
+    return text.replace(b"\\\n", b"").replace(b"%:", b"#").replace(b"\f", b" ").replace(b"\v", b" ")
 
 
 def without_comments(text: bytes) -> bytes:
