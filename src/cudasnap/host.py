@@ -73,7 +73,7 @@ def parse_cuda(cuda: object) -> str | None:
     # A float is refused: 12.10 would arrive as 12.1.
     if isinstance(cuda, bool) or not isinstance(cuda, str | int):
         raise TypeError(f'cuda must be a string such as "12" or "12.9", not {cuda!r}')
-    parts = str(cuda).strip().split(".")
+    parts = str(cuda).strip().removeprefix("cu").split(".")
     if len(parts) > 2 or not all(part.isascii() and part.isdigit() and len(part) < 3 for part in parts):
         raise ValueError(f'{name} must be a major or a major and minor, such as "12" or "12.9", not {cuda!r}')
     return ".".join(str(int(part)) for part in parts)

@@ -19,7 +19,7 @@ def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
     for at in range(0, len(steps), 4):
         path = steps[at]
         if path not in _loaded:
-            library = _load(path, *steps[at + 1 : at + 4])
+            library = _load(path, steps[at + 1], steps[at + 2], steps[at + 3], asked_for=at + 4 == len(steps))
             # Another copy is checked at each call, since the next may choose explicitly.
             if library._name == path:
                 _loaded[path] = library
@@ -28,10 +28,13 @@ def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
     return library
 
 
-def _load(path: str, flags: str, floor: str, unfit: str) -> ctypes.CDLL:
+def _load(path: str, flags: str, floor: str, unfit: str, *, asked_for: bool) -> ctypes.CDLL:
     """`floor` is the oldest nvJitLink that will do. `unfit` lists the copies that selection ruled out."""
     other = _loaded_as(os.path.basename(path))
     if other is None or _is_same(other, path) or (sys.platform != "win32" and _loaded_as(path)):
+        return _open(path, deep="deep" in flags)
+    # Two sets may each have their own copy. Not of a dependency, though: the first loaded would serve both.
+    if asked_for and other in _loaded:
         return _open(path, deep="deep" in flags)
     library = _open(other, deep=False)
     if "exact" in flags:
@@ -40,7 +43,9 @@ def _load(path: str, flags: str, floor: str, unfit: str) -> ctypes.CDLL:
         reason = "is the one that fits the rest of the set"
     else:
         return library
-    raise _error(f"{other} is loaded already, but {path} {reason}", "load it through cudasnap first")
+    raise _error(
+        f"{other} is loaded already, but {path} {reason}", "load this set first, or in another process"
+    )
 
 
 def _open(path: str, *, deep: bool) -> ctypes.CDLL:
@@ -52,9 +57,7 @@ def _open(path: str, *, deep: bool) -> ctypes.CDLL:
         # RTLD_LOCAL, so that its symbols never stand in for those of another CUDA major.
         return ctypes.CDLL(path, os.RTLD_LOCAL | (getattr(os, "RTLD_DEEPBIND", 0) if deep else 0))
     except (OSError, UnicodeError) as error:
-        raise _error(
-            f"cannot load {path}: {error}", "run `snapshot check`, and install what it lacks"
-        ) from None
+        raise _error(f"cannot load {path}: {error}", "install what it lacks, or reinstall it") from None
 
 
 def _loaded_as(name: str) -> str | None:

@@ -5,8 +5,9 @@ uncached search takes to run. `cudasnap.manager.head` writes the records that ar
 """
 
 import os
+import sys
 
-from cudasnap.cache import Entry, read, read_current
+from cudasnap.cache import PRESENT, Entry, read, read_current, stamp
 from cudasnap.host import Host, parse_cuda
 
 TYPE_CHECKING = False
@@ -88,7 +89,7 @@ def record_name(kind: str, name: object) -> str:
 
 
 def ask(record: str, cuda: str | None = None, overrides: dict[str, str] | None = None) -> list[str]:
-    """The values of a head record, or its NotFoundError. The first value, if any, is a path that exists."""
+    """The values of a head record, or its NotFoundError. A first value is a path that is unchanged."""
     choice = _choice(cuda, overrides)
     entry = _entries.get(choice)
     # A failure is checked against the disk again, so that installing the package and retrying works.
@@ -113,17 +114,31 @@ def answer(entry: Entry, record: str) -> list[str]:
 
         raise NotFoundError(values[1])
     if values[1] and values[1] not in _warned:
-        import warnings
-
-        _warned.add(values[1])
-        warnings.warn(values[1], UserWarning, stacklevel=5)
+        _warn_once(values[1])
     return values[2:]
+
+
+def _warn_once(message: str) -> None:
+    import warnings
+
+    _warned.add(message)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cudasnap."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def current_entry(cuda: str | None = None, overrides: dict[str, str] | None = None) -> Entry:
     """The entry that this process answers from."""
     choice = _choice(cuda, overrides)
     return _entries.get(choice) or _entries.setdefault(choice, _resolve(Host(choice[0], overrides)))
+
+
+def revalidate(cuda: str | None = None, overrides: dict[str, str] | None = None) -> bool:
+    """Check this process's entry against the disk, after a failure. Returns whether its answers changed."""
+    before, choice = current_entry(cuda, overrides), _choice(cuda, overrides)
+    after = _entries[choice] = _resolve(Host(choice[0], overrides))
+    return after.head != before.head
 
 
 def snapshot_of(entry: Entry) -> "Snapshot":
@@ -156,7 +171,8 @@ def _holds(entry: Entry, record: str) -> bool:
     values = entry.get(record)
     if values is None or values[0] == "missing":
         return False
-    return len(values) < 3 or os.access(values[2], os.F_OK)
+    # An upgrade keeps the path of libnvrtc.so.13, and takes away the builtins that the entry names.
+    return len(values) < 3 or stamp(values[2]).startswith(entry.fact(values[2]) or PRESENT)
 
 
 def _resolve(host: Host, *, force: bool = False) -> Entry:

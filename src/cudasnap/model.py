@@ -80,6 +80,10 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     platform: str = ""
     reason: str = ""
     """Why this CUDA major was chosen."""
+    advised: str | None = None
+    """With no CUDA installed, the major that suits the framework and the driver."""
+    sources: tuple[str, ...] = ()
+    """The sources that were searched, if not all."""
 
     def find(self, kind: Kind, name: str) -> Component:
         """One component. Raises NotFoundError with the cause and the fix."""
@@ -157,9 +161,11 @@ def why_missing(snapshot: Snapshot, spec: Spec) -> str:
         for r in snapshot.rejected
         if r.name == spec.name and r.kind == spec.kind
     ]
+    if snapshot.sources and spec.family != "driver":
+        lines.append(f"  CUDASNAP_SOURCES limits the search to {', '.join(snapshot.sources)}")
     if problem := blocker(snapshot, spec.id):
         return "\n".join([*lines, f"  {problem}"])
-    fix = install_command([spec], snapshot.cuda, installer(snapshot), snapshot.platform)
+    fix = install_command([spec], snapshot.cuda or snapshot.advised, installer(snapshot), snapshot.platform)
     return "\n".join([*lines, f"hint: {fix}"])
 
 

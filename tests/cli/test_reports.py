@@ -140,3 +140,9 @@ def test_check_fails_with_the_fix_when_headers_are_missing(machine):
 def test_check_fails_with_nothing_installed(machine):
     done = machine.command("check")
     assert done.returncode == 1 and "pip install" in done.stdout
+
+
+def test_a_release_that_is_absent_is_still_explained_and_checked(machine):
+    machine.add_wheels("12.9")
+    assert 'cuda="12" selects it' in machine.command("explain", "nvrtc", "--cuda", "13").stdout
+    assert json.loads(machine.command("check", "--json", "--cuda", "13").stdout)["ok"] is False

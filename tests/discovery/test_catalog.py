@@ -38,6 +38,22 @@ def test_every_component_has_advice(cuda, installer):
     assert all("install" in install_command([spec], cuda, installer, "linux-x86_64") for spec in SPECS)
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "cuda", "advice"),
+    [
+        ("headers", "cccl", "11.7", 'pip install "nvidia-cuda-cccl-cu11==11.8.*"'),
+        ("headers", "cccl", "12.9", 'pip install "nvidia-cuda-cccl-cu12==12.9.*"'),
+        ("library", "nvfatbin", "12.1", 'pip install "nvidia-nvfatbin-cu12==12.4.*"'),
+        ("library", "cufile", "12.1", 'pip install "cuda-toolkit[cufile]==12.8.*"'),
+        ("library", "nvJitLink", "11.8", "there is no package for CUDA 11.8"),
+        ("static-library", "cudadevrt", "12.1", "conda install -c conda-forge cuda-cudart-static"),
+        ("library", "cudla", "13.0", "cuDLA is for Jetson"),
+    ],
+)
+def test_advice_names_only_wheels_that_exist_and_are_whole(kind, name, cuda, advice):
+    assert install_command([get_spec(kind, name)], cuda, "pip", "linux-x86_64").startswith(advice)
+
+
 def test_every_name_and_file_name_of_cuda_pathfinder_is_known():
     from cuda.pathfinder._dynamic_libs.descriptor_catalog import DESCRIPTOR_CATALOG
     from cuda.pathfinder._headers.header_descriptor_catalog import HEADER_DESCRIPTOR_CATALOG

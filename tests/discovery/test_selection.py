@@ -172,6 +172,30 @@ def test_a_release_that_is_not_installed_never_falls_back(machine, cuda):
         machine.discover(cuda).find("library", "cublas")
 
 
+def test_a_minor_that_only_nvjitlink_has_is_not_installed(machine):
+    machine.add_wheels("13.0")
+    machine.add_wheels("13.5", "nvjitlink")
+    with pytest.raises(NotFoundError, match=r"13.5 was asked for and is not installed \(installed: 13.0\)"):
+        machine.discover("13.5").find("library", "cudart")
+
+
+@pytest.mark.parametrize("cause", ["driver", "framework"])
+def test_with_nothing_installed_the_advice_suits_the_machine(machine, cause):
+    machine.add_driver("550.54.15") if cause == "driver" else skeletons.torch(machine.site, "12.8")
+    snapshot = machine.discover()
+    assert "nvidia-cuda-nvrtc-cu12" in snapshot.problems[0].fix
+    with pytest.raises(NotFoundError, match="nvidia-nccl-cu12"):
+        snapshot.find("library", "nccl")
+
+
+def test_a_framework_whose_major_is_absent_is_reported(machine):
+    skeletons.torch(machine.site, "12.8")
+    machine.add_toolkit("13.0")
+    assert [p.message for p in machine.discover().problems] == [
+        "torch was built for CUDA 12, and the set is CUDA 13"
+    ]
+
+
 def test_an_override_sets_the_major_and_brings_its_companions(machine):
     machine.add_wheels("13.0")
     chosen = machine.add_toolkit("12.4", at=machine.base / "sw") / "lib64/libnvrtc.so"

@@ -68,7 +68,8 @@ def test_where_a_file_is_alike_in_two_records_another_file_decides(machine):
 
 
 @pytest.mark.parametrize(
-    "typed", ["{}/", "{} ", " {}", '"{}"', "'{}/'", "{}/bin", "{}/bin/", "~/cuda", "../home/cuda", "{}\r"]
+    "typed",
+    ["{}/", "{} ", " {}", '"{}"', "'{}/'", "{}/bin", "{}/bin/", "{}/lib64", "~/cuda", "../home/cuda", "{}\r"],
 )
 def test_cuda_home_as_people_type_it(machine, typed):
     home = machine.add_toolkit("12.9", at=machine.base / "home/cuda")
@@ -100,8 +101,8 @@ WARNINGS = """
     import warnings
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        paths = [cudasnap.find_library("nvrtc"), cudasnap.find_library("cudart")]
-    result = paths[0], [(w.category.__name__, w.filename) for w in caught]
+        paths = [cudasnap.find_include_dirs(), cudasnap.find_library("nvrtc")]
+    result = paths[1], [(w.category.__name__, w.filename) for w in caught]
 """
 
 
@@ -329,3 +330,44 @@ def test_a_damaged_version_file_costs_only_its_versions(machine):
     snapshot = machine.discover()
     assert nvrtc(snapshot) == ("12.9.1", "system")
     assert "version.json" in messages(snapshot)
+
+
+def test_a_toolkit_under_a_directory_named_nvidia_is_no_wheel(machine):
+    machine.add_wheels("12.9")
+    machine.add_toolkit("13.0", at=machine.cwd / "nvidia/cuda-13.0")
+    assert machine.lookup().snapshot.cuda == "12.9"
+    home = machine.add_toolkit("13.0", at=machine.base / "nvidia/cuda_13")
+    assert machine.discover("13", CUDA_HOME=home).find("tool", "nvcc").version == "13.0.1"
+
+
+def test_a_variable_that_names_one_wheel_does_not_take_in_the_others(machine):
+    site = machine.add_wheels("12.9", into=machine.add_wheels("13.0", into=machine.base / "other"))
+    assert nvrtc(machine.discover(CUDA_HOME=site / "nvidia/cuda_nvrtc")) == ("12.9.1", "env")
+    machine.add_wheels("12.9", "nccl", into=site)
+    assert {c.name for c in machine.discover(NCCL_HOME=site / "nvidia/nccl").components} == {"nccl"}
+
+
+def test_a_cuda_home_with_nothing_in_it_is_reported(machine):
+    assert f"CUDA_HOME is {machine.cwd}, which holds no" in messages(machine.discover(CUDA_HOME=machine.cwd))
+
+
+@pytest.mark.parametrize("variable", ["PATH", "CUDASNAP_TOOL_NVCC"])
+def test_an_environment_made_of_links_is_one_installation(machine, variable):
+    farm = machine.base / "farm"
+    for part in skeletons.NVCC_SET:
+        store = machine.add_wheels("13.0", part, into=machine.base / part)
+        shutil.copytree(store, farm, copy_function=os.symlink, dirs_exist_ok=True)
+    value = farm / "nvidia/cu13/bin" / ("" if variable == "PATH" else "nvcc")
+    assert machine.discover(**{variable: value}).build
+
+
+def test_an_override_may_name_a_wrapper_script(machine):
+    real = machine.add_toolkit("12.9", at=machine.base / "sw") / "bin/nvcc"
+    wrapper = write(machine.base / "bin/nvcc", f'#!/bin/sh\nexec {real} "$@"', executable=True)
+    assert machine.discover(CUDASNAP_TOOL_NVCC=wrapper).build[0].path == str(real)
+
+
+def test_a_miss_names_the_variable_that_limited_the_search(machine):
+    machine.add_wheels("12.9")
+    with pytest.raises(NotFoundError, match="CUDASNAP_SOURCES limits the search to system"):
+        nvrtc(machine.discover(CUDASNAP_SOURCES="system"))

@@ -124,6 +124,38 @@ def test_mismatched_minors_fail_the_check_and_the_fix_works(machine, installed, 
     assert machine.command("check").returncode == 0
 
 
+def test_the_fix_for_a_missing_nvcc_gives_a_set_that_builds(machine):
+    machine.install("cuda-toolkit[nvrtc,cudart]==13.0.2")
+    apply(machine, machine.command("env").stderr.rpartition("hint: ")[2])
+    assert {c.cuda for c in machine.lookup().snapshot.build} == {"13.0"}
+
+
+def test_the_fix_for_cuda_12_1_skips_its_incomplete_cccl(machine):
+    machine.install("nvidia-cuda-nvrtc-cu12==12.1.105", "nvidia-cuda-runtime-cu12==12.1.105")
+    apply(machine, machine.command("check").stderr.rpartition("hint: ")[2])
+    assert machine.command("check").returncode == 0
+
+
+def test_an_upgrade_under_a_live_process_is_followed(machine):
+    machine.install("nvidia-cuda-nvrtc==13.0.88")
+    code = f"""
+        import os
+        cudasnap.find_library("nvrtc")
+        os.rename({str(machine.site)!r}, "old")
+        os.symlink({str(wheels.site(*CU13))!r}, {str(machine.site)!r})
+        result = bool(cudasnap.load_library("nvrtc").nvrtcVersion), cudasnap.get_snapshot().cuda != "13.0"
+    """
+    assert machine.run(code) == [True, True]
+
+
+@pytest.mark.parametrize("order", [("12", "13"), ("13", "12")])
+def test_each_major_loads_its_own_nvvm(machine, order):
+    machine.use(*CU129)
+    machine.use(*wheels.NVCC130)
+    code = f"result = [cudasnap.load_library('nvvm', cuda=cuda)._name for cuda in {order}]"
+    assert ["cu13" in path for path in machine.run(code)] == [cuda == "13" for cuda in order]
+
+
 def test_torchs_wheels_beside_a_newer_nvcc_compile_but_cannot_build(machine):
     machine.install("cuda-toolkit[nvrtc,cudart,nvjitlink]==13.0.2", "nvidia-cuda-nvcc==13.5.*")
     assert machine.run('result = len(cudasnap.compile("__global__ void k() {}", "k", arch=90).binary)')

@@ -181,6 +181,8 @@ def test_the_async_forms_give_the_same_snapshot(machine, backend):
         ("find_library('nvcc')", "known as: headers, tool"),
         ("find_tool('a\\0b')", "ValueError: unknown tool"),
         ("load_library('cubals')", "nearest known names are cublas"),
+        ("find_bitcode('libdevice')", "nearest known names are device"),
+        ("find_header_dir('cub')", "nearest known names are cccl"),
         ("find_library(None)", "TypeError"),
         ("find_library('nvrtc', cuda=12.1)", "TypeError: cuda must be a string"),
         ("get_snapshot(cuda='twelve')", "ValueError: cuda must be a major"),
@@ -195,7 +197,8 @@ def test_wrong_arguments_name_the_cause(machine, call, expected):
 
 
 @pytest.mark.parametrize(
-    ("typed", "clean"), [(12, "12"), (" 12.9 ", "12.9"), ("12.10", "12.10"), ("13.00", "13.0")]
+    ("typed", "clean"),
+    [(12, "12"), (" 12.9 ", "12.9"), ("12.10", "12.10"), ("13.00", "13.0"), ("cu12", "12")],
 )
 def test_cuda_as_people_type_it(typed, clean):
     assert parse_cuda(typed) == clean

@@ -99,6 +99,10 @@ class Entry:
         record = self.head[start : self.head.find(b"\0\0", start + 2)]
         return record.decode("utf-8", "surrogatepass").split("\0=")[1:]
 
+    def fact(self, path: str) -> bytes:
+        """The stamp that was recorded for one path. Empty if there is none."""
+        return (b"\0" + self.facts).partition(b"\0" + os.fsencode(path) + b"\0")[2].partition(b"\0")[0]
+
     def is_current(self) -> bool:
         """Whether every fact holds. A fact may be the start of a stamp: a size alone, or mere presence."""
         fields = iter(self.facts.split(b"\0"))

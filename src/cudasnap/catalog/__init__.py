@@ -38,7 +38,12 @@ def unknown_name(kind: str, name: str) -> ValueError:
         return ValueError(f"unknown kind {kind!r}\nhint: the kinds are {', '.join(KINDS)}")
     if others := [spec.kind for spec in SPECS if spec.name.lower() == name.lower()]:
         return ValueError(f"unknown {kind} {name!r}\nhint: that name is known as: {', '.join(others)}")
-    names = nearest(name, [spec.name for spec in SPECS if spec.kind == kind])
+    holder = spec_for_header(f"{name}/") if kind == "headers" else None
+    names = (
+        holder.name
+        if holder
+        else nearest(name.removeprefix("lib"), [s.name for s in SPECS if s.kind == kind])
+    )
     return ValueError(f"unknown {kind} {name[:80]!r}\nhint: the nearest known names are {names}")
 
 

@@ -1,6 +1,7 @@
 """Who ships what: each package's name on PyPI, on conda-forge and in a toolkit's version.json."""
 
 import msgspec
+from msgspec.structs import replace
 
 
 class Package(msgspec.Struct, frozen=True, eq=False):
@@ -20,6 +21,8 @@ class Package(msgspec.Struct, frozen=True, eq=False):
     """False for a wheel that serves every CUDA major under one name."""
     since: int = 11
     """The first CUDA major that it can be installed for."""
+    firsts: tuple[str, ...] = ()
+    """For a major whose early wheels are missing or incomplete, the first release that will do."""
 
     def wheel_for(self, major: int) -> str:
         name = self.before_13 if major < 13 and self.before_13 is not None else self.wheel
@@ -32,10 +35,8 @@ def _core(name: str, *conda: str, wheel: str = "", key: str = "", before_13: str
     return Package(wheel, conda, key or f"cuda_{name}", name, tracks=True, before_13=before_13)
 
 
-def _math(name: str, *, tracks: bool = False, since: int = 11) -> Package:
-    return Package(
-        f"nvidia-{name}", (f"lib{name}", f"lib{name}-dev"), f"lib{name}", name, tracks, since=since
-    )
+def _math(name: str, *, tracks: bool = False) -> Package:
+    return Package(f"nvidia-{name}", (f"lib{name}", f"lib{name}-dev"), f"lib{name}", name, tracks)
 
 
 def _conda_only(name: str, *, tracks: bool = True) -> Package:
@@ -49,10 +50,11 @@ CUDART_STATIC = _core("cudart", "cuda-cudart-static", wheel="nvidia-cuda-runtime
 NVRTC = _core("nvrtc", "cuda-nvrtc", "cuda-nvrtc-dev")
 NVCC = _core("nvcc", "cuda-nvcc", "cuda-nvcc-tools", before_13="")
 NVCC_TOOLS = _core("nvcc", "cuda-nvcc-tools", "cuda-nvcc-impl")
-CRT = _core("crt", "cuda-crt-dev", "cuda-crt", key="cuda_nvcc", before_13=_NVCC_WHEEL)
+CRT = _core("crt", "cuda-crt-dev", key="cuda_nvcc", before_13=_NVCC_WHEEL)
 NVVM = _core("nvvm", "cuda-nvvm-impl", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
 NVVM_TOOLS = _core("nvvm", "cuda-nvvm-tools", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
-CCCL = _core("cccl", "cuda-cccl")
+# Until 12.3 this wheel left out every header that has no suffix, such as cuda/std/version.
+CCCL = replace(_core("cccl", "cuda-cccl"), firsts=("11.8", "12.3"))
 CUPTI = _core("cupti", "cuda-cupti")
 CUDLA = _core("cudla", "libcudla", "libcudla-dev", wheel="nvidia-cudla", key="libcudla", before_13="")
 NVTX = _core("nvtx", "cuda-nvtx", "cuda-nvtx-dev", wheel="nvidia-nvtx")
@@ -62,11 +64,11 @@ SANITIZER = _core(
 )
 CUOBJDUMP = _core("cuobjdump", "cuda-cuobjdump", before_13="")
 NVDISASM = _core("nvdisasm", "cuda-nvdisasm", before_13="")
-NVJITLINK = _math("nvjitlink", tracks=True, since=12)
-NVFATBIN = _math("nvfatbin", tracks=True, since=12)
+NVJITLINK = replace(_math("nvjitlink", tracks=True), since=12)
+NVFATBIN = replace(_math("nvfatbin", tracks=True), since=12, firsts=("12.4",))
 CUBLAS = _math("cublas")
 CUFFT = _math("cufft")
-CUFILE = _math("cufile", since=12)
+CUFILE = replace(_math("cufile"), since=12, firsts=("12.8",))
 CURAND = _math("curand")
 CUSOLVER = _math("cusolver")
 CUSPARSE = _math("cusparse")

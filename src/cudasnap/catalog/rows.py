@@ -190,5 +190,13 @@ HEADER_PREFIXES = {
     **{name: name for name in ("curand", "cufft", "cublas", "nccl", "nvshmem")},
 }
 
+# Components that their wheel has only from some release on. Before 13 the sanitizer's is not executable.
+IN_WHEEL_SINCE = {
+    "cicc": (13, 0),
+    "compute-sanitizer": (13, 0),
+    "cudadevrt": (12, 9),
+    "cudart_static": (12, 9),
+}
+
 # The oldest Linux driver that runs each CUDA major.
 MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}

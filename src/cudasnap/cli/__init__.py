@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 from cudasnap import __version__
 
@@ -27,6 +28,7 @@ def main(argv: list[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             # A path that is not UTF-8 goes out as the bytes that it is.
             stream.reconfigure(errors="surrogateescape" if stream is sys.stdout else "backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         status = _run(arguments)
         sys.stdout.flush()

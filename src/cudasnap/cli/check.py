@@ -39,7 +39,7 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
 
 
 def _run(options: Namespace) -> int:
-    snapshot = lookup.get_snapshot(cuda=options.cuda)
+    snapshot = lookup.snapshot_of(lookup.current_entry(options.cuda))  # even where a choice cannot be met
     steps: list[Step] = []
     for step in _steps(snapshot, options.cuda):
         if not options.json:
@@ -72,6 +72,8 @@ def _steps(snapshot: Snapshot, cuda: str | None) -> Iterator[Step]:
         yield nvrtc
         if nvrtc.status == "ok":
             for header, body in KERNELS.items():
+                if header == "cuda_fp8.h" and "11." < (snapshot.cuda or "") < "11.8":
+                    continue  # it came with 11.8
                 source = f"#include <{header}>\n"
                 yield _attempt(f"compile {header}", partial(_compile, source, body, ARCH, cuda))
             yield _launch(cuda)
@@ -85,7 +87,8 @@ def _attempt(name: str, work: Callable[[], str | None], why_skipped: str = "") -
     try:
         detail = work()
     except CudaSnapError as error:
-        return Step(name, "failed", str(error))
+        lines = str(error).split("\n")  # a bad mix can give a hundred errors, and the hint is at the end
+        return Step(name, "failed", "\n".join(lines if len(lines) < 16 else [*lines[:8], "...", *lines[-4:]]))
     return Step(name, "skipped", why_skipped) if detail is None else Step(name, "ok", detail)
 
 
@@ -113,7 +116,7 @@ def _empty_cache() -> Iterator[None]:
 
 
 def _launch(cuda: str | None) -> Step:
-    from cudasnap.launch import selftest
+    import cudasnap.launch.selftest as launch_test
     from cudasnap.launch.device import current_capability
 
     try:
@@ -126,5 +129,8 @@ def _launch(cuda: str | None) -> Step:
             return Step("launch", "skipped", "there is no NVIDIA driver")
         return Step("launch", "skipped" if "NO_DEVICE" in str(error) else "failed", str(error))
     return _attempt(
-        "launch", lambda: selftest.run(jit.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])
+        "launch",
+        lambda: launch_test.run(
+            jit.compile(launch_test.SOURCE, launch_test.NAME, cuda=cuda)[launch_test.NAME]
+        ),
     )

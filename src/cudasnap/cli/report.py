@@ -50,7 +50,7 @@ def _explain(options: Namespace) -> int:
     if not specs:
         names = nearest(options.name, [spec.name for spec in SPECS])
         raise ValueError(f"unknown name {options.name!r}\nhint: the nearest known names are {names}")
-    snapshot = lookup.get_snapshot(cuda=options.cuda)
+    snapshot = lookup.snapshot_of(lookup.current_entry(options.cuda))  # even where a choice cannot be met
     rows = [row for spec in specs for row in _verdicts(snapshot, spec)]
     won = {row["kind"] for row in rows if row["chosen"]}
     if options.json:

@@ -31,6 +31,7 @@ def search(probe: Probe) -> Findings:
         problems=tuple(sorted(probe.problems.copy(), key=lambda problem: problem.message)),
         frameworks=tuple(framework for result in done for framework in result.frameworks),
         wheels=results["wheel"].wheels if "wheel" in results else {},
+        sources=() if len(sources) == len(STRATEGIES) else tuple(sources),
         late=tuple((positions[name], name) for name in tasks if name not in results),
     )
 

@@ -13,6 +13,11 @@ from cudasnap.host import SITE_DIRS
 
 # Marks a tree that `cuda_home()` assembled, and lists where its files came from.
 MANIFEST = "cudasnap.json"
+# What wheels put in `nvidia/`. ~/nvidia/cuda-13.0, /opt/nvidia/cuda and /usr/lib/nvidia/current are not.
+_WHEEL_DIR = re.compile(r"cu[0-9]{2}|(?:cuda|nsight)_[a-z_]+|(?!cuda\b|current\b)cu[a-z]+|nccl|npp|nv[a-z_]+")
+_IN_WHEEL = re.compile(
+    rf"(.+)[/\\]nvidia[/\\]({_WHEEL_DIR.pattern})(?:$|[/\\](?:bin|lib|lib64|include|nvvm|cu[0-9]+)\b)", re.S
+)
 _FRAMEWORK_DIRS = ("torch", "cupy", "jax_plugins")
 
 
@@ -57,14 +62,33 @@ def standard_dirs(probe: Probe, under: str = "") -> tuple[str, ...]:
 def site_places(probe: Probe, site: str) -> list[Place]:
     names = probe.listdir(site)
     parts = [name for name in SITE_DIRS[1:] if name in names and name not in _FRAMEWORK_DIRS]
-    for name in sorted(probe.listdir(os.path.join(site, "nvidia"))) if "nvidia" in names else ():
-        if not name.startswith("__"):
-            per_major = newest_first(probe.listdir(os.path.join(site, "nvidia", name)), "cu[0-9]+")
-            parts += [f"nvidia/{name}", *(f"nvidia/{name}/{each}" for each in per_major)]
-    places = [Place(site, tuple(path for part in parts for path in standard_dirs(probe, part)), "wheel")]
+    places = [_wheels(probe, site, parts + (_nvidia_parts(probe, site) if "nvidia" in names else []))]
     if "torch" in names:
         places.append(Place(os.path.join(site, "torch", "lib"), ("",)))
     return places
+
+
+def _wheels(probe: Probe, site: str, parts: list[str]) -> Place:
+    return Place(site, tuple(path for part in parts for path in standard_dirs(probe, part)), "wheel")
+
+
+def _nvidia_parts(probe: Probe, site: str) -> list[str]:
+    parts = []
+    for name in sorted(filter(_WHEEL_DIR.fullmatch, probe.listdir(os.path.join(site, "nvidia")))):
+        per_major = newest_first(probe.listdir(os.path.join(site, "nvidia", name)), "cu[0-9]+")
+        parts += [f"nvidia/{name}", *(f"nvidia/{name}/{each}" for each in per_major)]
+    return parts
+
+
+def wheel_place(probe: Probe, path: str) -> Place | None:
+    """The wheel that a path lies in. Before CUDA 13, the compiler's other parts are wheels beside it."""
+    match = _IN_WHEEL.match(path)
+    if match is None:
+        return None
+    site, own = match[1], f"nvidia/{match[2]}"
+    together = ("nvidia/cuda_", "nvidia/nvjitlink")
+    kin = together if own.startswith(together) else (own + "/",)
+    return _wheels(probe, site, [part for part in _nvidia_parts(probe, site) if (part + "/").startswith(kin)])
 
 
 def conda_place(probe: Probe, prefix: str) -> Place:
@@ -106,8 +130,8 @@ def root_places(probe: Probe, root: str) -> list[Place]:
     # Debian's /usr/lib/cuda is a decoy, and its /usr/lib/nvidia-cuda-toolkit holds only part of the toolkit.
     if real in (probe.system(path) for path in ("/usr", "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit")):
         return [distribution_place(probe)]
-    if wheels := _enclosing_site(root):
-        return site_places(probe, wheels)[:1]
+    if wheel := wheel_place(probe, root):
+        return [wheel]
     names = probe.listdir(real)
     if MANIFEST in names:
         return _origins(probe, real)
@@ -130,8 +154,8 @@ def root_places(probe: Probe, root: str) -> list[Place]:
 
 def enclosing_places(probe: Probe, directory: str) -> list[Place]:
     """The installation that a directory of binaries or headers belongs to, or else the directory alone."""
-    if wheels := _enclosing_site(directory):
-        return site_places(probe, wheels)[:1]
+    if wheel := wheel_place(probe, directory):
+        return [wheel]
     real = probe.resolve(directory)
     # The longest match: `targets/x86_64-linux/lib` before `lib`.
     for relative in sorted(standard_dirs(probe), key=len, reverse=True):
@@ -149,13 +173,3 @@ def _origins(probe: Probe, tree: str) -> list[Place]:
     except (ValueError, LookupError, TypeError):
         return []
     return [place for directory in outside for place in enclosing_places(probe, directory)]
-
-
-def _enclosing_site(path: str) -> str | None:
-    """The site directory above a path inside an NVIDIA wheel."""
-    parts = r"cu[0-9]+|cuda_\w+|cu[a-z]+|nccl|npp|nv[a-z]+"
-    match = re.match(
-        rf"(.+)[/\\]nvidia[/\\](?:{parts})(?:$|[/\\](?:bin|lib|include|nvvm|cu[0-9]+)\b)", path, re.S
-    )
-    # /opt/nvidia/cuda and /usr/lib/nvidia/current look alike, and are no wheels.
-    return match[1] if match and not re.search(r"nvidia[/\\](cuda|current)\b", path[match.end(1) :]) else None

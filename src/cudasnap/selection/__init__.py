@@ -11,10 +11,11 @@ from cudasnap.model import ALL_CUDA, Component, Problem, Snapshot
 from cudasnap.selection.ballot import Ballot
 from cudasnap.selection.build import pick_build
 from cudasnap.selection.findings import Candidate, Findings
-from cudasnap.selection.major import choose_major, driver_runs
+from cudasnap.selection.major import choose_major, driver_runs, major_to_install
 from cudasnap.selection.problems import damaged_wheels, old_driver, overruns, passed_over
 from cudasnap.selection.runtime import CORE_HEADERS, include_order, pick_hip, pick_nvrtc, pick_nvvm
 
+COMPILERS = ("library nvrtc", "tool nvcc")
 STARTER_SET = ["library nvrtc", *CORE_HEADERS]
 
 
@@ -65,12 +66,16 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
     pick_hip(ballot)
     ballot.pick_rest()
 
+    advised = str(major_to_install(findings.frameworks, driver))
     if major is not None and not cuda:
         problems += passed_over(voters[0], voters, major, reason)
     if major is not None and driver is not None and not driver_runs(driver, major):
         problems.append(old_driver(driver, major, advise(STARTER_SET, str(major - 1))))
     if not any(c.spec.family in ("cuda", "rocm") for c in ballot.chosen.values()) and not refusal:
-        problems.append(Problem("no CUDA installation was found", advise(STARTER_SET, None)))
+        problems.append(Problem("no CUDA installation was found", advise(STARTER_SET, advised)))
+    elif major is not None and not cuda and findings.frameworks and int(advised) != major:
+        message = f"{findings.frameworks[0][0]} was built for CUDA {advised}, and the set is CUDA {major}"
+        problems.append(Problem(message, advise(STARTER_SET, advised), "note"))
     problems += overruns(findings, ballot.chosen)
 
     blocked = {each for problem in problems for each in problem.blocks}
@@ -88,6 +93,8 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
         include_dirs=() if refusal else include_order(ballot),
         platform=platform,
         reason=reason,
+        advised=advised if major is None else None,
+        sources=findings.sources,
     )
 
 
@@ -130,15 +137,18 @@ def _refusal(
 ) -> tuple[str, str] | None:
     """Why the explicit choices cannot be met, and the fix unless that is to install."""
     for c in voters:
-        sets_minor = minor is not None and c.spec.id in ("library nvrtc", "tool nvcc")
+        sets_minor = minor is not None and c.spec.id in COMPILERS
         if c.explicit and (c.major != major or (sets_minor and c.minor not in (minor, None))):
             rival = f"CUDA {cuda} was asked for" if cuda else f"{voters[0].spec.variable} is CUDA {major}"
             return (
                 f"{c.spec.variable} ({c.path}) is CUDA {c.cuda}, but {rival}",
                 "drop one of the two choices",
             )
-    if cuda and not any(c.major == major and minor in (None, c.minor) for c in voters):
-        installed = ", ".join(sorted({c.cuda for c in voters if c.cuda and c.minor is not None})) or "none"
+    # A minor is NVRTC's or nvcc's. pip often gives nvJitLink a newer one than all the rest.
+    compilers = [c for c in voters if c.spec.id in COMPILERS]
+    deciding = compilers if any(c.major == major for c in compilers) else voters
+    if cuda and not any(c.major == major and minor in (None, c.minor) for c in deciding):
+        installed = ", ".join(sorted({c.cuda for c in compilers or voters if c.cuda})) or "none"
         return f"CUDA {cuda} was asked for and is not installed (installed: {installed})", ""
     return None
 
@@ -146,6 +156,6 @@ def _refusal(
 def _label(chosen: dict[str, Candidate], major: int | None, minor: int | None) -> str | None:
     if major is None or minor is not None:
         return None if major is None else f"{major}.{minor}"
-    anchors = [chosen.get(spec_id) for spec_id in ("library nvrtc", "tool nvcc", "headers cudart")]
+    anchors = [chosen.get(spec_id) for spec_id in (*COMPILERS, "headers cudart")]
     known = (c.cuda for c in (*anchors, *chosen.values()) if c and c.major == major and c.minor is not None)
     return next(known, str(major))

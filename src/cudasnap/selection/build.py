@@ -36,7 +36,7 @@ def pick_build(
     if faults := broken(first):
         problems.append(
             Problem(
-                f"nvcc {first.cuda or ''} ({first.path}) cannot build: {faults}",
+                f"nvcc {first.cuda or '?'} ({first.path}) cannot build: {faults}",
                 advise(PACKAGES, cuda if cuda and "." in cuda else first.cuda, first),
                 blocks=(BUILD,) if broken(nvcc) else (),
             )
@@ -45,7 +45,7 @@ def pick_build(
         return [], problems
     parts = sets[nvcc.path][0]
     if "headers cccl" not in parts:
-        message = f"nvcc {nvcc.cuda or ''} has no CCCL, so builds that use cub, Thrust or libcu++ fail"
+        message = f"nvcc {nvcc.cuda or '?'} has no CCCL, so builds that use cub, Thrust or libcu++ fail"
         problems.append(Problem(message, advise(["headers cccl"], nvcc.cuda, nvcc), "note"))
     return [nvcc, *parts.values()], problems
 
@@ -67,7 +67,9 @@ def _assemble(ballot: Ballot, nvcc: Candidate) -> tuple[dict[str, Candidate], li
         if part is not None:
             parts[spec_id] = part
         elif own and spec_id in (*REQUIRED, "headers cccl"):
-            faults.append(f"{name} of CUDA {own[0].cuda}")
+            faults.append(
+                f"{name} of CUDA {own[0].cuda}" + (f" ({spec.variable})" if own[0].explicit else "")
+            )
         elif spec_id in REQUIRED:
             faults.append(f"no {name}")
     return parts, faults

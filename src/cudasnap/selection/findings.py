@@ -53,5 +53,7 @@ class Findings(msgspec.Struct, frozen=True):
     """Each installed framework and the CUDA major that it was built for."""
     wheels: dict[str, str] = {}
     """The version of each wheel that is recorded as installed."""
+    sources: tuple[str, ...] = ()
+    """The sources that were searched, if not all."""
     late: tuple[tuple[int, str], ...] = ()
     """The position and name of each source that overran its deadline."""

@@ -47,3 +47,8 @@ def choose_major(
         if preferred and preferred != majors:
             majors, reason = preferred, why
     return majors.pop(), reason
+
+
+def major_to_install(frameworks: Sequence[tuple[str, int]], driver: Candidate | None) -> int:
+    runnable = [major for major in MINIMUM_DRIVER if driver_runs(driver, major)]
+    return frameworks[0][1] if frameworks else max(runnable or MINIMUM_DRIVER)

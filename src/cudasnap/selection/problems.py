@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from cudasnap.catalog import BY_ID, SPECS
+from cudasnap.catalog import BY_ID, SPECS, Spec
+from cudasnap.catalog.rows import IN_WHEEL_SINCE
 from cudasnap.model import LATE, Problem
 from cudasnap.selection.ballot import Ballot
 from cudasnap.selection.findings import Candidate, Findings
@@ -39,19 +40,22 @@ def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Probl
 
 def damaged_wheels(findings: Findings, ballot: Ballot, major: int) -> Iterator[Problem]:
     """Wheels whose files were overwritten or removed. pip thinks them installed, and would do nothing."""
-    # Only what every release of a wheel has: its first library, or the cudart and crt headers.
+    # Only what every release of a wheel has can show the damage: its first library, or these headers.
     first = {spec.package: spec for spec in reversed(SPECS) if spec.kind == "library" and spec.named}
-    lost: dict[str, list[str]] = {}
-    for spec in (*reversed(first.values()), BY_ID["headers cudart"], BY_ID["headers crt"]):
+    sure = {*first.values(), *(BY_ID[f"headers {name}"] for name in ("cudart", "crt", "nvrtc"))}
+    lost: dict[str, list[Spec]] = {}
+    for spec in SPECS:
         wheel = spec.package.wheel_for(major)
-        if wheel in findings.wheels and not any(
-            c.major in (major, None) and not c.flaw for c in ballot.all(spec.id)
+        if wheel in findings.wheels and all(
+            c.flaw or c.major not in (major, None) for c in ballot.all(spec.id)
         ):
-            lost.setdefault(wheel, []).append(spec.id)
-    for wheel, spec_ids in lost.items():
+            lost.setdefault(wheel, []).append(spec)
+    for wheel, specs in lost.items():
+        if sure.isdisjoint(specs):
+            continue
         yield Problem(
             f"{wheel} is recorded as installed, but its files are gone or overwritten",
             f"pip install --force-reinstall --no-deps {wheel}=={findings.wheels[wheel]}",
             "note",
-            tuple(spec_ids),
+            tuple(spec.id for spec in specs if spec.name not in IN_WHEEL_SINCE),
         )

@@ -57,7 +57,7 @@ def pick_nvrtc(ballot: Ballot, asked: Rule, advise: Advise) -> Iterator[Problem]
     if missing and not bundles_headers(nvrtc):
         names = ", ".join(BY_ID[spec_id].name for spec_id in missing)
         yield Problem(
-            f"NVRTC {nvrtc.cuda or ''} has no matching headers: {names}. Kernels that include them fail",
+            f"NVRTC {nvrtc.cuda or '?'} has no matching headers: {names}. Kernels that include them fail",
             advise(missing, nvrtc.cuda, nvrtc),
             "note",
             tuple(missing),

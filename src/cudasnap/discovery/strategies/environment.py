@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from cudasnap.discovery.places import Place, conda_place, root_places, site_places
 from cudasnap.discovery.probe import Probe
+from cudasnap.discovery.scan import scan
 from cudasnap.model import HOMES_DIFFER
 
+_INSIDE = ("bin", "include", "lib", "lib64")
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "NCCL_HOME", "ROCM_PATH", "ROCM_HOME")
 
 
@@ -31,8 +33,10 @@ def variable_places(probe: Probe) -> Iterator[Place]:
         if value and not probe.is_dir(value):
             probe.report(f"{name} is {value}, which is not a directory", f"correct or unset {name}")
         elif value:
-            roots[name] = os.path.dirname(value) if os.path.basename(value) == "bin" else value
+            roots[name] = os.path.dirname(value) if os.path.basename(value) in _INSIDE else value
             places = root_places(probe, roots[name])
+            if not any(scan(probe, place) for place in places):
+                probe.report(f"{name} is {value}, which holds no known component", f"correct or unset {name}")
             # ROCM_PATH=/usr must not lift the distribution's CUDA to this rank.
             yield from (replace(place, family="rocm") if "ROCM" in name else place for place in places)
     home, path = roots.get("CUDA_HOME"), roots.get("CUDA_PATH")

@@ -9,6 +9,7 @@ from cudasnap.catalog import Spec
 from cudasnap.discovery.places import Place, enclosing_places
 from cudasnap.discovery.probe import Probe
 from cudasnap.discovery.scan import examine, scan
+from cudasnap.discovery.strategies.path import trace
 from cudasnap.selection.build import OPTIONAL, REQUIRED
 from cudasnap.selection.findings import Candidate
 from cudasnap.selection.runtime import CORE_HEADERS
@@ -24,7 +25,9 @@ _COMPANIONS = {
 
 def override_candidates(probe: Probe, choices: dict[Spec, str]) -> Iterator[Candidate]:
     for spec, path in choices.items():
-        named, neighbours = describe(probe, spec, path)
+        # A wrapper script has none of nvcc's parts beside it, so it stands for the nvcc that it runs.
+        wrapper = spec.id == "tool nvcc" and probe.read(path, 2) == b"#!"
+        named, neighbours = describe(probe, spec, trace(probe, path) if wrapper else path)
         if named is None or named.flaw:
             what = f"a directory with {spec.files[0]}" if spec.kind == "headers" else "a file"
             fault = f"cannot be used: {named.flaw}" if named else f"is not {what}"
@@ -40,8 +43,7 @@ def describe(probe: Probe, spec: Spec, path: str) -> tuple[Candidate | None, lis
     if named is None:
         return None, []
     headers = spec.kind == "headers"
-    # A link to a library belongs to the installation that it points into.
-    directories = [path] if headers else [os.path.dirname(each) for each in (probe.resolve(path), path)]
+    directories = [path] if headers else [os.path.dirname(each) for each in (trace(probe, path), path)]
     for directory in directories:
         places = enclosing_places(probe, directory)
         for place in (*places, *([] if headers else [Place(directory, ("",))])):

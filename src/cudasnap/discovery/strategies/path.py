@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudasnap.discovery.places import MANIFEST, Place, enclosing_places
+from cudasnap.discovery.places import MANIFEST, Place, enclosing_places, wheel_place
 from cudasnap.discovery.probe import Probe
 
 
 def path_places(probe: Probe) -> Iterator[Place]:
     for program in which(probe, "nvcc"):
-        in_our_tree = probe.is_file(os.path.join(os.path.dirname(os.path.dirname(program)), MANIFEST))
-        directory = os.path.dirname(program if in_our_tree else _unwrap(probe, program))
+        directory = os.path.dirname(trace(probe, program))
         # nvcc cannot run without its profile. Any other directory is a shared one, such as ~/.local/bin.
         if probe.holds(directory, "nvcc.profile") or directory.endswith(os.path.join("compilers", "bin")):
             yield from enclosing_places(probe, directory)
@@ -32,8 +31,12 @@ def which(probe: Probe, name: str) -> Iterator[str]:
             yield program
 
 
-def _unwrap(probe: Probe, program: str) -> str:
-    """Follow links and wrapper scripts to the real nvcc. A script is read, never run."""
+def trace(probe: Probe, program: str) -> str:
+    """Follow links and wrapper scripts to the file's own installation. A script is read, never run."""
+    # In our trees, and in an environment that uv made of links, the links are what makes the installation.
+    directory = os.path.dirname(program)
+    if wheel_place(probe, directory) or probe.is_file(os.path.join(os.path.dirname(directory), MANIFEST)):
+        return program
     for _ in range(4):
         program = probe.resolve(program)
         script = probe.read(program, 1 << 14)
