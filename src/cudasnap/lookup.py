@@ -134,11 +134,9 @@ def current_entry(cuda: str | None = None, overrides: dict[str, str] | None = No
     return _entries.get(choice) or _entries.setdefault(choice, _resolve(Host(choice[0], overrides)))
 
 
-def revalidate(cuda: str | None = None, overrides: dict[str, str] | None = None) -> bool:
-    """Check this process's entry against the disk, after a failure. Returns whether its answers changed."""
-    before, choice = current_entry(cuda, overrides), _choice(cuda, overrides)
-    after = _entries[choice] = _resolve(Host(choice[0], overrides))
-    return after.head != before.head
+def doubt() -> None:
+    """Check the disk again at the next call. For a failure that installing a package would cure."""
+    _entries.clear()
 
 
 def snapshot_of(entry: Entry) -> "Snapshot":

@@ -182,8 +182,22 @@ def test_c4_a_patch_release_recompiles_even_in_a_process_that_loaded_the_old_one
     assert value(machine, BUILD) == (8800, True)
 
 
-def test_a_compiler_replaced_after_the_lookup_is_not_stored_as_the_old_one(machine):
+def test_a_compiler_replaced_after_the_lookup_is_followed(machine):
     script = f"cudasnap.find_library('nvrtc'); {upgrade(machine)}; result = value({BUILD!r})"
+    assert run(machine, script) == [8800, False]
+    assert run(machine, f"result = value({BUILD!r})") == [8800, True]
+
+
+def test_a_compiler_replaced_just_before_it_is_loaded_is_not_stored_as_the_old_one(machine):
+    script = f"""
+        from cudasnap.jit import build
+        start = build.build
+        def late(request):
+            {upgrade(machine)}
+            return start(request)
+        build.build = late
+        result = value({BUILD!r})
+    """
     assert run(machine, script) == [8800, False]
     assert entries(machine) == []
 

@@ -136,6 +136,25 @@ def test_the_fix_for_cuda_12_1_skips_its_incomplete_cccl(machine):
     assert machine.command("check").returncode == 0
 
 
+def test_cuda_11_passes_the_check(machine):
+    machine.use("cuda-toolkit[nvrtc,cudart,nvcc,cccl]==11.8.0")
+    assert machine.command("check").returncode == 0
+
+
+def test_installing_what_a_compile_lacked_works_without_a_restart(machine):
+    machine.install("cuda-toolkit[nvrtc,cudart]==12.9.1")
+    cccl = wheels.site("nvidia-cuda-cccl-cu12==12.9.27")
+    code = f"""
+        import shutil
+        try:
+            cudasnap.compile("#include <cuda/std/array>", arch=90)
+        except cudasnap.CompileError:
+            shutil.copytree({str(cccl)!r}, {str(machine.site)!r}, dirs_exist_ok=True)
+            result = cudasnap.compile("#include <cuda/std/array>", arch=90).arch
+    """
+    assert machine.run(code) == "sm_90"
+
+
 def test_an_upgrade_under_a_live_process_is_followed(machine):
     machine.install("nvidia-cuda-nvrtc==13.0.88")
     code = f"""

@@ -115,6 +115,7 @@ def with_install_hint(error: Exception, request: Request) -> Exception:
         try:
             found = snapshot.find(spec.kind, spec.name)
         except CudaSnapError:
+            lookup.doubt()
             return CompileError(f"{error}\n{why_missing(snapshot, spec)}")
         # A name such as cuda_utils.h only looks like the toolkit's.
         advice = f"{found.path} has no {header}: check the name, or install a newer {spec.name}; {_IF_YOURS}"

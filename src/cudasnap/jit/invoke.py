@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from cudasnap.jit.depends import Walk, to_bytes
+from cudasnap.jit.job import option_name
 from cudasnap.jit.request import Request
 from cudasnap.jit.rtc import Library, Result
 from cudasnap.launch.signature import PROBE_SOURCE, probe_expression
@@ -78,6 +79,8 @@ class Invocation:
         flags = [f"-arch={arch.replace('sm', 'compute') if output == 'ptx' else arch}"]
         if output == "ltoir":
             flags.append("-dlto")
+        if self.library.release < (12, 0) and "std" not in map(option_name, self.job.options):
+            flags.append("-std=c++17")  # the default from 12 on; with 11's own, libcu++ does not compile
         if self.library.release >= (12, 9) and not {"--no-cache", "-no-cache"} & set(self.job.options):
             flags.append("--no-cache")  # NVRTC's own cache would initialise the driver
         return [*flags, *includes, *self.job.options]

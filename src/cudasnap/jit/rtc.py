@@ -12,6 +12,8 @@ from cudasnap.errors import CompileError, LoadError
 
 OUTPUT_CALLS = {"binary": "GetCUBIN", "ptx": "GetPTX", "ltoir": "GetLTOIR"}
 PCH_HEAP_EXHAUSTED = 14
+# ctypes decodes the loader's message, which holds the path, as UTF-8.
+_LOADER_ERRORS = (OSError, UnicodeDecodeError)
 
 
 class Result:
@@ -35,7 +37,7 @@ class Library:
             # NVRTC opens its builtins by name, and the 13.0 wheel has no run path to find them by.
             self._builtins = CDLL(builtins) if builtins else None
             self._library = CDLL(path)
-        except OSError as error:
+        except _LOADER_ERRORS as error:
             raise LoadError(
                 f"cannot load {path} as {prefix.upper()}: {error}\nhint: {self._advice()}"
             ) from None
@@ -60,7 +62,10 @@ class Library:
         return self._builtins is not None and first not in (None, self._builtins._handle)
 
     def has(self, name: str) -> bool:
-        return hasattr(self._library, self.prefix + name)
+        try:
+            return hasattr(self._library, self.prefix + name)
+        except _LOADER_ERRORS:
+            return False
 
     def status(self, name: str, *arguments: object) -> int:
         if not self.has(name):
@@ -138,7 +143,7 @@ def _loaded(name: str) -> int | None:
     try:
         # On Windows a bare name is searched for too, but a loaded module of that name is taken first.
         return CDLL(name, mode=getattr(os, "RTLD_NOLOAD", 0))._handle
-    except OSError:
+    except _LOADER_ERRORS:
         return None
 
 
