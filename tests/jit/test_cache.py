@@ -44,7 +44,7 @@ def test_a_hit_loads_neither_nvrtc_nor_a_heavy_module(cu13, tmp_path):
     assert not modules_of_a_hit(cu13, mine) & {*BARRED, "hashlib"}
 
 
-def test_c1_a_deep_edit_that_keeps_size_and_mtime_is_noticed(each, tmp_path):
+def test_a_deep_edit_that_keeps_size_and_mtime_is_noticed(each, tmp_path):
     mine = write(tmp_path / "mine", NESTED)
     assert [value(each, '#include "a.h"', include_dirs=mine) for _ in "12"] == [(101, False), (101, True)]
     status = os.stat(f"{mine}/sub/c.h")
@@ -53,7 +53,7 @@ def test_c1_a_deep_edit_that_keeps_size_and_mtime_is_noticed(each, tmp_path):
     assert value(each, '#include "a.h"', include_dirs=mine) == (202, False)
 
 
-def test_c2_unread_headers_mtimes_and_a_move_leave_a_hit(machine, tmp_path):
+def test_unread_headers_mtimes_and_a_move_leave_a_hit(machine, tmp_path):
     machine.install(*wheels.CU130)
     files = {**NESTED, "unread.h": "", "top.h": '#include "a.h"\n#if 0\n#include "unread.h"\n#endif'}
     start, mine = '#include <cuda/std/type_traits>\n#include "top.h"', write(machine.site / "mine", files)
@@ -81,7 +81,7 @@ def test_c2_unread_headers_mtimes_and_a_move_leave_a_hit(machine, tmp_path):
         ("/* */ # /* */ include \\\n <v.h>", {}, "first/v.h"),
     ],
 )
-def test_c3_a_new_header_that_shadows_one_is_noticed(cu13, tmp_path, start, before, added):
+def test_a_new_header_that_shadows_one_is_noticed(cu13, tmp_path, start, before, added):
     write(tmp_path, {"second/v.h": "#define VALUE 101", **before})
     script = f"""
         dirs = {[str(tmp_path / "first"), str(tmp_path / "second")]}
@@ -104,7 +104,7 @@ def test_c3_a_new_header_that_shadows_one_is_noticed(cu13, tmp_path, start, befo
         ("#define NAME <new.h>\n#if __has_include(NAME)", False),
     ],
 )
-def test_c3_a_header_that_satisfies_has_include_is_noticed(cu13, tmp_path, start, is_cached):
+def test_a_header_that_satisfies_has_include_is_noticed(cu13, tmp_path, start, is_cached):
     script = f"""
         start = {start!r} + "\\n#define VALUE 202\\n#else\\n#define VALUE 101\\n#endif"
         mine = pathlib.Path({write(tmp_path / "mine", {})!r})
@@ -152,7 +152,7 @@ def test_relative_paths_follow_the_working_directory(cu13, options, auto_pch):
     assert run(cu13, script) == [101, 202, 101]
 
 
-def test_c4_another_arch_option_output_or_header_text_is_another_entry(cu13):
+def test_another_arch_option_output_or_header_text_is_another_entry(cu13):
     script = """
         changes = [{}, {"arch": 80}, {"options": ["-DA"]}, {"output": "ptx"}, {"headers": {"a": ""}}]
         compile = lambda change: cudasnap.compile(SAXPY, "saxpy", **{"arch": 90, **change}).from_cache
@@ -171,7 +171,7 @@ def upgrade(machine):
     return f"os.rename({str(machine.site)!r}, 'older'); os.rename('../newer', {str(machine.site)!r})"
 
 
-def test_c4_a_patch_release_recompiles_even_in_a_process_that_loaded_the_old_one(machine):
+def test_a_patch_release_recompiles_even_in_a_process_that_loaded_the_old_one(machine):
     script = f"""
         result = [value({BUILD!r}), value({BUILD!r})]
         {upgrade(machine)}
@@ -202,7 +202,7 @@ def test_a_compiler_replaced_just_before_it_is_loaded_is_not_stored_as_the_old_o
     assert entries(machine) == []
 
 
-def test_c6_eight_processes_compile_once(cu13):
+def test_eight_processes_compile_once(cu13):
     script = f"import cudasnap\n{PRELUDE}\nprint(*value({FP16!r}))"
     processes = [cu13.popen("-c", script) for _ in range(8)]
     assert sorted(process.communicate()[0] for process in processes) == ["101 False\n", *["101 True\n"] * 7]

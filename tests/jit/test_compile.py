@@ -57,7 +57,7 @@ def test_all_but_cub_compiles_on_12_4(machine):
     assert "hint: util_debug.cuh needs the host's" in failure(machine, "BLOCK_SUM, arch=90")
 
 
-def test_d7_nvrtc_alone_compiles_on_its_bundled_headers(machine):
+def test_nvrtc_alone_compiles_on_its_bundled_headers(machine):
     machine.use(*NVRTC_ALONE)
     script = f"os.umask(0); result = cudasnap.compile({LIBRARY_KERNEL!r}, 'k', arch='sm_90').from_cache"
     assert [run(machine, script), run(machine, script)] == [False, True]
@@ -167,7 +167,7 @@ def test_rtc_path_runs_beside_the_default_with_its_own_headers(cu13):
 
 
 @pytest.mark.parametrize("content", [None, b"not a library", "libcudart"])
-def test_c7_a_wrong_rtc_path_is_an_error_that_names_it(cu13, tmp_path, content):
+def test_a_wrong_rtc_path_is_an_error_that_names_it(cu13, tmp_path, content):
     path = tmp_path / "libnvrtc.so.13"
     if content == "libcudart":
         path = next(cu13.sites[-1].glob("nvidia/*/lib/libcudart.so.*"))
@@ -192,7 +192,7 @@ def test_a_snapshot_that_is_passed_chooses_the_compiler(cu13):
     ("release", "arch", "has", "would_do"),
     [("12.4", "sm_120", "sm_90", "12.9"), ("13", "sm_70", "sm_75", "12")],
 )
-def test_c8_an_unknown_target_names_the_known_ones_and_a_toolkit(machine, release, arch, has, would_do):
+def test_an_unknown_target_names_the_known_ones_and_a_toolkit(machine, release, arch, has, would_do):
     machine.use(*RELEASES[release])
     message = failure(machine, f"SAXPY, 'saxpy', arch={arch!r}")
     assert message.startswith("CompileError: NVRTC")
@@ -201,7 +201,7 @@ def test_c8_an_unknown_target_names_the_known_ones_and_a_toolkit(machine, releas
     assert f'=={would_do}.*"' in message
 
 
-def test_c9_every_spelling_of_a_target_is_one_entry(cu13):
+def test_every_spelling_of_a_target_is_one_entry(cu13):
     script = """
         spellings = ["sm_90", "90", "9.0", 90, (9, 0), "SM_90", None]
         result = [cudasnap.compile(SAXPY, "saxpy", arch=arch).from_cache for arch in spellings]
@@ -210,7 +210,7 @@ def test_c9_every_spelling_of_a_target_is_one_entry(cu13):
     assert len(entries(cu13)) == 1
 
 
-def test_c10_errors_give_the_users_line_and_the_wrong_name(each):
+def test_errors_give_the_users_line_and_the_wrong_name(each):
     script = r"""
         jobs = [
             ("// one\n__global__ void k() {\n  int x = ;\n}", "k"),
@@ -257,7 +257,7 @@ def test_the_hint_for_a_missing_header_is_one_that_can_work(cu13):
         assert message.endswith(hint)
 
 
-def test_c10_a_missing_header_names_the_package(machine):
+def test_a_missing_header_names_the_package(machine):
     machine.use("nvidia-cuda-nvrtc-cu12==12.9.86")
     message = failure(machine, "'#include <cuda_fp8.h>', arch=90")
     assert 'open source file "cuda_fp8.h"' in message

@@ -7,7 +7,7 @@ from support import wheels
 
 
 @pytest.mark.parametrize("release", ["12.9", "13"])
-def test_c5_an_edited_header_gives_the_new_code_and_nothing_is_left(machine, tmp_path, release):
+def test_an_edited_header_gives_the_new_code_and_nothing_is_left(machine, tmp_path, release):
     machine.use(*RELEASES[release])
     machine.env["TMPDIR"] = write(tmp_path / "temporary", {})
     mine = write(tmp_path / "mine", {"a.h": '#include "b.h"', "b.h": "#define VALUE 101"})
