@@ -88,18 +88,20 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     def find(self, kind: Kind, name: str) -> Component:
         """One component. Raises NotFoundError with the cause and the fix."""
         spec = get_spec(kind, name)
-        found = self._get(spec)
+        found = next((c for c in self.components if spec_id(c) == spec.id), None)
         if found is None:
             raise NotFoundError(why_missing(self, spec))
         return found
 
-    def _get(self, spec: Spec) -> Component | None:
-        return next((c for c in self.components if c.name == spec.name and c.kind == spec.kind), None)
-
     def to_json(self) -> str:
         """The portable form that `snapshot export` writes: paths under `sys.prefix` are relative."""
-        prefix = os.path.join(sys.prefix, "")
-        return dumps(_with_paths(self, lambda path: path.removeprefix(prefix)), indent=2)
+        # Discovery resolves some links, so a linked environment's files may come under its real path.
+        prefixes = [os.path.join(spell(sys.prefix), "") for spell in (str, os.path.abspath, os.path.realpath)]
+
+        def relative(path: str) -> str:
+            return next((path.removeprefix(prefix) for prefix in prefixes if path.startswith(prefix)), path)
+
+        return dumps(_with_paths(self, relative), indent=2)
 
     @classmethod
     def from_json(cls, data: str | bytes) -> "Snapshot":
@@ -129,14 +131,21 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
         if "\\u0000" in dumps(snapshot).replace("\\\\", ""):
             raise ValueError("not a valid snapshot: it holds a NUL character")
         # Snapshot.find would take the first of two, and a lookup the last.
-        if len({(c.kind, c.name.lower()) for c in snapshot.components}) < len(snapshot.components):
+        if len(set(map(spec_id, snapshot.components))) < len(snapshot.components):
             raise ValueError("not a valid snapshot: it lists a component twice")
+        if snapshot.build and spec_id(snapshot.build[0]) != "tool nvcc":
+            raise ValueError('not a valid snapshot: its "build" does not start with nvcc')
         return _with_paths(snapshot, _absolute)
 
 
 def dumps(value: object, *, indent: int | None = None) -> str:
     """Structs as JSON. msgspec's own encoder refuses a path that is not UTF-8."""
     return json.dumps(msgspec.to_builtins(value), indent=indent)
+
+
+def spec_id(component: Component) -> str:
+    """Its id in the catalog. An export may spell the name in any letter case."""
+    return f"{component.kind} {component.name.lower()}"
 
 
 def blocker(snapshot: Snapshot, what: str) -> Problem | None:

@@ -47,6 +47,16 @@ def test_the_release_comes_first_then_absences_versions_and_sources(machine):
     ]
 
 
+def test_files_of_unknown_version_are_told_apart_by_size(machine):
+    library = machine.env["CUDASNAP_LIBRARY_CUDNN"] = skeletons.write(machine.base / "own.so", "one")
+    a = export(machine)
+    assert differences(machine, a) == []
+    library.write_text("another")
+    assert differences(machine, a) == [
+        ("library cudnn", "unknown version, 3 bytes (override)", "unknown version, 7 bytes (override)")
+    ]
+
+
 def test_this_machine_is_not_the_pin(machine):
     machine.add_wheels("12.8", "nvrtc")
     a = export(machine)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cudasnap import Component, NotFoundError, Snapshot, cache
 from cudasnap.cache import store
+from cudasnap.catalog import get_spec
 from cudasnap.manager import entry_for
 
 # Never regenerate this file: it stands for the exports that users already have.
@@ -32,6 +33,12 @@ def test_the_format_1_sample_opens():
     with pytest.raises(NotFoundError, match=r"rejected /usr/local/cuda-13\.0/bin/nvcc"):
         snapshot.find("tool", "nvcc")
     assert Snapshot.from_json(snapshot.to_json()) == snapshot
+
+
+def test_each_set_of_headers_keeps_the_file_whose_size_is_exported():
+    # With another file, every pin that users have would fail as "replaced".
+    markers = json.loads(SAMPLE.with_name("format-1-headers.json").read_text())
+    assert {name: get_spec("headers", name).files[0] for name in markers} == markers
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -64,8 +71,9 @@ def test_unknown_fields_are_skipped_and_optional_ones_may_be_absent():
         (TEXT.replace("libnvrtc.so", r"\ud800"), "cannot be a file's name"),
         (TEXT.replace('"nvrtc-builtins"', '"NVRTC"'), "a component twice"),
         (TEXT + " " * (16 << 20), "over 16 MB"),
+        (json.dumps({**json.loads(TEXT), "build": json.loads(TEXT)["components"]}), "start with nvcc"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_is_not_an_export_is_refused_with_the_cause(text, cause):
     with pytest.raises(ValueError, match=cause):

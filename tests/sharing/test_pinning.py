@@ -62,6 +62,16 @@ def test_a_pin_survives_a_moved_read_only_venv_with_new_times(machine, monkeypat
     assert state_of(machine.base) == before
 
 
+def test_an_export_is_relative_under_each_spelling_of_the_prefix(machine, monkeypatch):
+    real, link = machine.base / "venv", machine.base / "link"
+    machine.sites = [machine.add_wheels("12.9", into=real / SITE)]
+    link.symlink_to(real)
+    snapshot = machine.discover()
+    for prefix in (real, link, machine.cwd / ".." / "venv"):
+        monkeypatch.setattr(sys, "prefix", str(prefix))
+        assert str(machine.base) not in snapshot.to_json()
+
+
 def test_a_pin_takes_no_lock_and_then_hits_without_the_dependencies(machine):
     machine.add_wheels("12.9")
     machine.env["CUDASNAP_SNAPSHOT"] = export(machine)
@@ -83,6 +93,38 @@ def test_a_pin_ignores_new_installs_and_variables(machine):
     assert was_hit
     assert snapshot.find("library", "nvrtc").path.startswith(str(root))
     assert json.loads(machine.command("refresh", "--json").stdout)["cuda"] == "12.9"
+
+
+def test_a_pin_does_not_warn_of_the_exporters_variables(machine):
+    machine.env |= {"CUDA_HOME": machine.add_toolkit("12.9"), "CUDA_PATH": machine.add_toolkit("12.8")}
+    assert "CUDA_PATH differ" in machine.command(*LOOKUP).stderr
+    pin(machine)
+    assert machine.command(*LOOKUP, env={"CUDA_HOME": None, "CUDA_PATH": None}).stderr == ""
+
+
+def test_what_a_pin_lacks_is_found_by_following_its_hints(machine):
+    machine.add_wheels("12.9")
+    path = pin(machine)
+    machine.add_wheels("12.9", "cublas")
+    for arguments in (("find", "library", "cublas"), ("env",)):
+        assert "exported again" in refusal(machine, *arguments)
+    with path.open("w") as file:  # snapshot export > "$CUDASNAP_SNAPSHOT"
+        assert machine.command("export", stdout=file).returncode == 0
+    assert machine.command("find", "library", "cublas").returncode == 0
+
+
+def test_a_pin_skips_names_from_a_newer_catalog_and_takes_any_letter_case(machine):
+    machine.add_wheels("13.0", "nvrtc", *skeletons.NVCC_SET)
+    path = pin(machine)
+    expected = machine.lookup().snapshot
+    document = json.loads(path.read_text())
+    for rows in (document["components"], document["build"]):
+        rows.append({"kind": "tool", "name": "new", "path": "/absent", "version": None, "source": "wheel"})
+        for row in rows:
+            row["name"] = row["name"].upper()
+    path.write_text(json.dumps(document))
+    assert machine.lookup().snapshot == expected
+    assert Path(machine.run("result = cudasnap.cuda_home()"), "bin/nvcc").exists()
 
 
 def test_an_edited_export_is_noticed(machine):
@@ -188,6 +230,28 @@ def test_a_choice_that_contradicts_the_pin_fails(machine):
     assert machine.command(*LOOKUP, "--cuda", "12.9").returncode == 0
     path.write_text(path.read_text().replace('"platform": "linux', '"platform": "windows'))
     assert "the pinned snapshot is for windows" in refusal(machine)
+
+
+def test_an_override_may_reach_the_pinned_file_by_a_wrapper_or_a_link(machine):
+    root, other = machine.add_toolkit("12.9"), machine.add_toolkit("12.4")
+    script = f'#!/bin/sh\nexec {root}/bin/nvcc "$@"\n'
+    machine.env["CUDASNAP_TOOL_NVCC"] = skeletons.write(machine.base / "nvcc", script, executable=True)
+    pin(machine)
+    link = machine.link("opt/current", root)
+    machine.env["CUDASNAP_LIBRARY_NVRTC"] = link / "lib64/libnvrtc.so.12"
+    assert [machine.lookup().was_hit, machine.lookup().was_hit] == [False, True]
+    machine.link("opt/current", other)
+    assert "which the pinned snapshot does not use" in refusal(machine)
+
+
+def test_rtc_path_sets_the_pin_aside(kernel):
+    pin(kernel.machine)
+    other = wheels.site(*wheels.CU124) / NVRTC
+    code = f"""
+        pinned, chosen = build(), build(rtc_path={str(other)!r})
+        result = b"V12.9.86" in pinned.binary, b"V12.4.127" in chosen.binary
+    """
+    assert kernel.run(code) == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,14 @@ def test_the_default_cache_is_private(subject):
     assert [path for path, mode in created.items() if mode & 0o022] == []
 
 
+def test_the_default_cache_is_private_in_a_directory_that_was_there(subject):
+    root = subject.machine.base / "home/.cache/cudasnap"
+    root.mkdir(parents=True)
+    root.chmod(0o755)
+    subject.prove_hit("os.umask(0)", CUDASNAP_CACHE_DIR=None)
+    assert [modes(root)[child] for child in root.iterdir()] == [0o700]
+
+
 @pytest.mark.parametrize("mode", [0o664, 0o646], ids=["group", "others"])
 def test_an_entry_that_others_can_write_is_ignored_and_replaced(subject, mode):
     subject.prove_hit().entry().chmod(mode)

@@ -7,9 +7,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from zlib import crc32
 
-from cudasnap.cache import MAGIC, Entry, bucket_dir, cache_root, encode, entry_name, is_trusted
+from cudasnap.cache import MAGIC, Entry, bucket_dir, digest, encode, entry_name, is_trusted
 from cudasnap.cache.files import CREATE, try_lock
 from cudasnap.cache.files import temporary_name as temporary_name
 from cudasnap.cache.prune import after_write
@@ -27,20 +26,19 @@ def make_entry(
 def serialize(entry: Entry) -> bytes:
     sizes = b"%d %d %d\n" % (len(entry.key), len(entry.facts), len(entry.head))
     rest = b"".join((sizes, entry.key, entry.facts, entry.head, entry.body))
-    return b"%s %08x %s" % (MAGIC, crc32(rest), rest)
+    return b" ".join((MAGIC, digest(rest).encode(), rest))
 
 
 def writable_bucket(bucket: str) -> str | None:
     """A bucket's directory, created if need be, or None if it cannot hold trusted files."""
-    root, directory = cache_root(), bucket_dir(bucket)
-    if root is None or directory is None:
+    directory = bucket_dir(bucket)
+    if directory is None:
         return None
-    # The default cache is private. A chosen one may be filled by root for another user to read.
-    root_mode = 0o755 if os.environ.get("CUDASNAP_CACHE_DIR", "").strip() else 0o700
+    # The default cache is private at each level, since something else may have created its root.
+    # A chosen one may be filled by root for another user to read.
+    mode = 0o755 if os.environ.get("CUDASNAP_CACHE_DIR", "").strip() else 0o700
     try:
-        _make_dirs(os.path.dirname(root), root_mode)
-        _make_dirs(root, root_mode)
-        _make_dirs(directory, 0o755)
+        _make_dirs(directory, mode)
         return directory if is_trusted(os.stat(directory)) and os.access(directory, os.W_OK) else None
     except OSError:
         return None

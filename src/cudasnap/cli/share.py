@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from cudasnap import lookup
 from cudasnap.cli.output import print_json, print_problems, print_table
 from cudasnap.errors import NotFoundError
+from cudasnap.host import clean_path
 from cudasnap.manager.diff import differences
 from cudasnap.model import LATE, Snapshot
 
@@ -19,13 +20,23 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
 
 
 def _export(options: Namespace) -> int:
-    snapshot = lookup.get_snapshot(cuda=options.cuda)
+    snapshot = (
+        _this_machine(options.cuda) if _is_writing_the_pin() else lookup.get_snapshot(cuda=options.cuda)
+    )
     # Pinning an answer that a hung mount cut short would make a passing fault permanent.
     if late := next((p for p in snapshot.problems if LATE in p.message), None):
         raise NotFoundError(str(late))
     print(snapshot.to_json())
     print_problems(snapshot.problems)
     return 0
+
+
+def _is_writing_the_pin() -> bool:
+    """As in `snapshot export > "$CUDASNAP_SNAPSHOT"`, where the shell has emptied the file already."""
+    try:
+        return os.path.samestat(os.fstat(1), os.stat(clean_path(os.environ.get("CUDASNAP_SNAPSHOT", ""))))
+    except OSError:
+        return False
 
 
 def _diff(options: Namespace) -> int:
@@ -40,7 +51,8 @@ def _diff(options: Namespace) -> int:
 
 
 def _this_machine(cuda: str | None) -> Snapshot:
-    os.environ.pop("CUDASNAP_SNAPSHOT", None)  # or a pin would be compared with itself
+    """What discovery finds, whatever is pinned."""
+    os.environ.pop("CUDASNAP_SNAPSHOT", None)
     return lookup.get_snapshot(cuda=cuda)
 
 

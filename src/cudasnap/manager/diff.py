@@ -37,4 +37,8 @@ def _paired(
 
 
 def _describe(component: Component | None) -> str | None:
-    return None if component is None else f"{component.version or 'unknown version'} ({component.source})"
+    if component is None:
+        return None
+    # Two files of unknown version would otherwise always pass for the same.
+    size = "" if component.size is None else f", {component.size} bytes"
+    return f"{component.version or 'unknown version' + size} ({component.source})"

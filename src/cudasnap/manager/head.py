@@ -17,20 +17,36 @@ from cudasnap.cache import Entry
 from cudasnap.cache.store import make_entry
 from cudasnap.catalog import BY_ID, SPECS, Spec, load_order
 from cudasnap.manager.identity import build_id
-from cudasnap.model import ALL_CUDA, BUILD, HOMES_DIFFER, Component, Snapshot, blocker, dumps, why_missing
+from cudasnap.model import (
+    ALL_CUDA,
+    BUILD,
+    HOMES_DIFFER,
+    Component,
+    Snapshot,
+    blocker,
+    dumps,
+    spec_id,
+    why_missing,
+)
 from cudasnap.selection.runtime import CORE_HEADERS
 
 Chosen = dict[str, Component]
+
+# Without this, the install command would be followed to no effect.
+_PINNED = "\nhint: the snapshot is pinned, so it sees a new install only when it is exported again"
 
 
 def snapshot_entry(
     key: bytes, facts: Mapping[str, bytes], snapshot: Snapshot, cuda: str | None, *, pinned: bool
 ) -> Entry:
-    chosen = {f"{c.kind} {c.name.lower()}": c for c in snapshot.components}
+    chosen = {spec_id(c): c for c in snapshot.components}
     warning = next((str(p) for p in snapshot.problems if p.message.startswith(HOMES_DIFFER)), "")
 
     def found(component: Component, *values: str) -> list[str]:
         return ["found", warning if component.source == "env" else "", *values]
+
+    def missing(message: str) -> list[str]:
+        return ["missing", message + _PINNED if pinned else message]
 
     head: dict[str, list[str]] = {}
     for spec in SPECS:
@@ -39,7 +55,7 @@ def snapshot_entry(
         elif component := chosen.get(spec.id):
             answer = found(component, component.path)
         else:
-            answer = ["missing", why_missing(snapshot, spec)]
+            answer = missing(why_missing(snapshot, spec))
         head[spec.id] = answer
         if spec.kind == "library":
             steps = _load_steps(snapshot, chosen, spec, cuda, pinned) if answer[0] == "found" else []
@@ -55,7 +71,7 @@ def snapshot_entry(
     if snapshot.build and not problem:
         head["build"] = found(snapshot.build[0], snapshot.build[0].path)
     else:
-        head["build"] = ["missing", _no_build(snapshot, chosen)]
+        head["build"] = missing(_no_build(snapshot, chosen))
     refusal = blocker(snapshot, ALL_CUDA)
     head["snapshot"] = ["missing", str(refusal)] if refusal else ["found", ""]
     return make_entry(key, facts, head, dumps(snapshot).encode())
@@ -92,7 +108,7 @@ def _compiler(snapshot: Snapshot, chosen: Chosen, name: str) -> list[str]:
     if name == "hiprtc":
         own, includes = True, [c.path for c in [chosen.get("headers hip")] if c]
     else:
-        own = all(spec_id in chosen and chosen[spec_id].cuda == compiler.cuda for spec_id in CORE_HEADERS)
+        own = all(each in chosen and chosen[each].cuda == compiler.cuda for each in CORE_HEADERS)
         includes = list(snapshot.include_dirs)
     identity = f"{compiler.version} {compiler.size} {build_id(compiler.path)}"
     return [

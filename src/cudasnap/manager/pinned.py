@@ -14,8 +14,10 @@ from cudasnap.catalog import BY_ID, Spec, overridden
 from cudasnap.errors import NotFoundError
 from cudasnap.host import Host
 from cudasnap.manager.head import snapshot_entry
-from cudasnap.model import BUILD, Component, Problem, Snapshot
+from cudasnap.model import BUILD, HOMES_DIFFER, Component, Problem, Snapshot, spec_id
 
+# These problems came from the exporter's driver and variables, neither of which is pinned.
+_OF_THE_EXPORTER = ("driver ", HOMES_DIFFER)
 _DROP = "drop one of the two choices"
 _AGAIN = "hint: restore it, or run `snapshot export` again without CUDASNAP_SNAPSHOT"
 
@@ -27,26 +29,29 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
             f"the pinned snapshot is for {snapshot.platform}, and this is {host.platform}\n"
             "hint: run `snapshot export` on this platform"
         )
+    snapshot = replace(
+        snapshot,
+        components=_pinnable(snapshot.components),
+        build=_pinnable(snapshot.build),
+        problems=tuple(p for p in snapshot.problems if not p.message.startswith(_OF_THE_EXPORTER)),
+    )
     if host.cuda:
         snapshot = _only_release(snapshot, host.cuda)
-    _check_overrides(snapshot, host)
+    override_facts = _check_overrides(snapshot, host)
     facts: dict[str, bytes] = {}
-    components = []
     for component in (*snapshot.components, *snapshot.build):
-        # A component from a newer catalog cannot be asked for, and the driver is this machine's own.
-        spec = BY_ID.get(_id(component))
-        if spec is None or spec.family == "driver":
-            continue
+        spec = BY_ID[spec_id(component)]
         expected = _facts(component, spec)
         if not all(stamp(path).startswith(fact) for path, fact in expected.items()):
             raise NotFoundError(_what_changed(component, spec, host))
         facts |= expected
-        components.append(component)
-    kept = tuple(component for component in snapshot.components if component in components)
-    problems = tuple(problem for problem in snapshot.problems if not problem.message.startswith("driver "))
-    return snapshot_entry(
-        key, facts, replace(snapshot, components=kept, problems=problems), host.cuda, pinned=True
-    )
+    return snapshot_entry(key, facts | override_facts, snapshot, host.cuda, pinned=True)
+
+
+def _pinnable(components: tuple[Component, ...]) -> tuple[Component, ...]:
+    """A component from a newer catalog cannot be asked for, and the driver is this machine's own."""
+    specs = ((component, BY_ID.get(spec_id(component))) for component in components)
+    return tuple(replace(c, name=spec.name) for c, spec in specs if spec and spec.family != "driver")
 
 
 def _only_release(snapshot: Snapshot, cuda: str) -> Snapshot:
@@ -68,21 +73,28 @@ def _only_release(snapshot: Snapshot, cuda: str) -> Snapshot:
         problem, snapshot = conflict("nvcc", nvcc_release, BUILD, "tool nvcc"), replace(snapshot, build=())
     else:
         return snapshot
-    components = tuple(c for c in snapshot.components if _id(c) not in problem.blocks)
+    components = tuple(c for c in snapshot.components if spec_id(c) not in problem.blocks)
     return replace(snapshot, components=components, problems=(problem, *snapshot.problems))
 
 
-def _id(component: Component) -> str:
-    return f"{component.kind} {component.name.lower()}"
-
-
-def _check_overrides(snapshot: Snapshot, host: Host) -> None:
-    paths = {(c.kind, c.name): c.path for c in snapshot.components}
+def _check_overrides(snapshot: Snapshot, host: Host) -> dict[str, bytes]:
+    """Each must lead to the pinned file. Returns the stamps that show a link or wrapper being repointed."""
+    paths = {spec_id(c): c.path for c in snapshot.components}
+    facts: dict[str, bytes] = {}
     for spec, path in overridden(host.variables).items():
-        if spec.family != "driver" and paths.get((spec.kind, spec.name)) != path:
+        pinned = paths.get(spec.id)
+        if spec.family == "driver" or path == pinned:
+            continue
+        from cudasnap.discovery.probe import Probe
+        from cudasnap.discovery.strategies.path import trace
+
+        probe = Probe(host)
+        if pinned is None or probe.resolve(trace(probe, path)) != probe.resolve(trace(probe, pinned)):
             raise NotFoundError(
                 f"{spec.variable} is {path}, which the pinned snapshot does not use\nhint: {_DROP}"
             )
+        facts |= probe.facts
+    return facts
 
 
 def _facts(component: Component, spec: Spec) -> dict[str, bytes]:
