@@ -18,7 +18,7 @@ MAX_JSON_SIZE = 16 << 20
 # Besides a component's id, `Problem.blocks` may hold these.
 ALL_CUDA = "*"
 BUILD = "build"
-# Problems that are known by their words: the one that lookups repeat as a warning, and a missed deadline.
+# Lookups know this problem by its words, and repeat it as a warning.
 HOMES_DIFFER = "CUDA_HOME and CUDA_PATH differ"
 LATE = "did not answer in time"
 

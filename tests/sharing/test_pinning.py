@@ -127,6 +127,16 @@ def test_a_pin_skips_names_from_a_newer_catalog_and_takes_any_letter_case(machin
     assert Path(machine.run("result = cudasnap.cuda_home()"), "bin/nvcc").exists()
 
 
+def test_a_build_set_with_a_row_deleted_fails_builds_alone(machine):
+    machine.add_wheels("13.0", "nvrtc", *skeletons.NVCC_SET)
+    path = pin(machine)
+    document = json.loads(path.read_text())
+    document["build"] = [row for row in document["build"] if row["kind"] != "bitcode"]
+    path.write_text(json.dumps(document))
+    assert "build set lacks bitcode device" in refusal(machine, "env")
+    assert machine.command(*LOOKUP).returncode == 0
+
+
 def test_an_edited_export_is_noticed(machine):
     machine.add_wheels("12.9")
     machine.add_wheels("13.0")
@@ -288,5 +298,21 @@ def test_an_answer_cut_short_by_a_hung_mount_is_not_exported(kernel):
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             result = cudasnap.cli.main(["export"]), out.getvalue(), "did not answer" in err.getvalue()
+    """
+    assert kernel.run(code) == [1, "", True]
+
+
+def test_an_answer_that_a_stale_handle_spoiled_is_not_exported(kernel):
+    code = """
+        import contextlib, errno, io, cudasnap.cli
+
+        def stale(name, path):
+            if lists_wheels(name, path):
+                raise OSError(errno.ESTALE, "Stale file handle")
+
+        triggers.append(stale)
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            result = cudasnap.cli.main(["export"]), out.getvalue(), "Stale file handle" in err.getvalue()
     """
     assert kernel.run(code) == [1, "", True]

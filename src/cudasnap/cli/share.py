@@ -7,8 +7,11 @@ from cudasnap import lookup
 from cudasnap.cli.output import print_json, print_problems, print_table
 from cudasnap.errors import NotFoundError
 from cudasnap.host import clean_path
+from cudasnap.manager import is_partial
 from cudasnap.manager.diff import differences
-from cudasnap.model import LATE, Snapshot
+from cudasnap.model import Snapshot
+
+PIN = "CUDASNAP_SNAPSHOT"
 
 
 def add_arguments(command: str, parser: ArgumentParser) -> None:
@@ -20,12 +23,9 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
 
 
 def _export(options: Namespace) -> int:
-    snapshot = (
-        _this_machine(options.cuda) if _is_writing_the_pin() else lookup.get_snapshot(cuda=options.cuda)
-    )
-    # Pinning an answer that a hung mount cut short would make a passing fault permanent.
-    if late := next((p for p in snapshot.problems if LATE in p.message), None):
-        raise NotFoundError(str(late))
+    if _is_writing_the_pin():
+        del os.environ[PIN]
+    snapshot = _whole_snapshot(options.cuda)
     print(snapshot.to_json())
     print_problems(snapshot.problems)
     return 0
@@ -34,14 +34,15 @@ def _export(options: Namespace) -> int:
 def _is_writing_the_pin() -> bool:
     """As in `snapshot export > "$CUDASNAP_SNAPSHOT"`, where the shell has emptied the file already."""
     try:
-        return os.path.samestat(os.fstat(1), os.stat(clean_path(os.environ.get("CUDASNAP_SNAPSHOT", ""))))
+        return os.path.samestat(os.fstat(1), os.stat(clean_path(os.environ.get(PIN, ""))))
     except OSError:
         return False
 
 
 def _diff(options: Namespace) -> int:
+    os.environ.pop(PIN, None)  # or a pin would be compared with itself
     a = _read(options.a)
-    b = _read(options.b) if options.b else _this_machine(options.cuda)
+    b = _read(options.b) if options.b else _whole_snapshot(options.cuda)
     found = differences(a, b)
     if options.json:
         print_json({"differences": found})
@@ -50,10 +51,13 @@ def _diff(options: Namespace) -> int:
     return 1 if found else 0
 
 
-def _this_machine(cuda: str | None) -> Snapshot:
-    """What discovery finds, whatever is pinned."""
-    os.environ.pop("CUDASNAP_SNAPSHOT", None)
-    return lookup.get_snapshot(cuda=cuda)
+def _whole_snapshot(cuda: str | None) -> Snapshot:
+    snapshot = lookup.get_snapshot(cuda=cuda)
+    # In a pin, a passing fault would become permanent. In a diff, it would pass for missing components.
+    if is_partial(lookup.current_entry(cuda)):
+        print_problems(snapshot.problems)
+        raise NotFoundError("discovery was cut short\nhint: run this again, or fix the fault above")
+    return snapshot
 
 
 def _read(path: str) -> Snapshot:

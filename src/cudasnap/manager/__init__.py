@@ -21,12 +21,17 @@ def discover(bucket: str, key: bytes, host: Host, *, force: bool) -> Entry:
         # Imported under the lock, so that only the process which discovers pays for it.
         from cudasnap.manager.fresh import discover_entry
 
-        entry, complete = discover_entry(key, host)
-        if complete:
+        entry = discover_entry(key, host)
+        if not is_partial(entry):
             store.publish(bucket, entry)
         return entry
 
     return store.produce(bucket, key, look, build, wait=LOCK_WAIT)
+
+
+def is_partial(entry: Entry) -> bool:
+    """Whether a fault that may pass, such as a hung mount, cut its discovery short."""
+    return entry.get("partial") is not None
 
 
 def pin(bucket: str, key: bytes, host: Host, export: bytes) -> Entry:

@@ -8,10 +8,9 @@ from cudasnap.manager.head import snapshot_entry
 from cudasnap.selection import select
 
 
-def discover_entry(key: bytes, host: Host) -> tuple[Entry, bool]:
-    """The entry, and whether it is complete enough to store."""
+def discover_entry(key: bytes, host: Host) -> Entry:
     probe = Probe(host)
     findings = search(probe)
     snapshot = select(findings, host.cuda, host.platform)
-    entry = snapshot_entry(key, probe.facts.copy(), snapshot, host.cuda, pinned=False)
-    return entry, probe.repeatable and not findings.late
+    partial = bool(findings.late) or not probe.repeatable
+    return snapshot_entry(key, probe.facts.copy(), snapshot, host.cuda, partial=partial)

@@ -9,6 +9,8 @@ lookup from a pinned snapshot to this machine's driver. The values are:
     includes          the include directories
     build             nvcc's path
     snapshot          nothing: it says whether the explicit choices could be met
+
+An empty `partial` record marks an answer that is neither stored nor exported.
 """
 
 from collections.abc import Mapping
@@ -37,7 +39,13 @@ _PINNED = "\nhint: the snapshot is pinned, so it sees a new install only when it
 
 
 def snapshot_entry(
-    key: bytes, facts: Mapping[str, bytes], snapshot: Snapshot, cuda: str | None, *, pinned: bool
+    key: bytes,
+    facts: Mapping[str, bytes],
+    snapshot: Snapshot,
+    cuda: str | None,
+    *,
+    pinned: bool = False,
+    partial: bool = False,
 ) -> Entry:
     chosen = {spec_id(c): c for c in snapshot.components}
     warning = next((str(p) for p in snapshot.problems if p.message.startswith(HOMES_DIFFER)), "")
@@ -74,6 +82,8 @@ def snapshot_entry(
         head["build"] = missing(_no_build(snapshot, chosen))
     refusal = blocker(snapshot, ALL_CUDA)
     head["snapshot"] = ["missing", str(refusal)] if refusal else ["found", ""]
+    if partial:
+        head["partial"] = []
     return make_entry(key, facts, head, dumps(snapshot).encode())
 
 

@@ -15,11 +15,12 @@ from cudasnap.errors import NotFoundError
 from cudasnap.host import Host
 from cudasnap.manager.head import snapshot_entry
 from cudasnap.model import BUILD, HOMES_DIFFER, Component, Problem, Snapshot, spec_id
+from cudasnap.selection.build import REQUIRED
 
 # These problems came from the exporter's driver and variables, neither of which is pinned.
 _OF_THE_EXPORTER = ("driver ", HOMES_DIFFER)
 _DROP = "drop one of the two choices"
-_AGAIN = "hint: restore it, or run `snapshot export` again without CUDASNAP_SNAPSHOT"
+_AGAIN = "restore it, or run `snapshot export` again without CUDASNAP_SNAPSHOT"
 
 
 def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
@@ -35,6 +36,9 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
         build=_pinnable(snapshot.build),
         problems=tuple(p for p in snapshot.problems if not p.message.startswith(_OF_THE_EXPORTER)),
     )
+    if snapshot.build and (absent := sorted({*REQUIRED} - {*map(spec_id, snapshot.build)})):
+        problem = Problem(f"the pinned build set lacks {', '.join(absent)}", _AGAIN, blocks=(BUILD,))
+        snapshot = replace(snapshot, build=(), problems=(problem, *snapshot.problems))
     if host.cuda:
         snapshot = _only_release(snapshot, host.cuda)
     override_facts = _check_overrides(snapshot, host)
@@ -43,7 +47,7 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
         spec = BY_ID[spec_id(component)]
         expected = _facts(component, spec)
         if not all(stamp(path).startswith(fact) for path, fact in expected.items()):
-            raise NotFoundError(_what_changed(component, spec, host))
+            raise NotFoundError(f"{_what_changed(component, spec, host)}\nhint: {_AGAIN}")
         facts |= expected
     return snapshot_entry(key, facts | override_facts, snapshot, host.cuda, pinned=True)
 
@@ -112,10 +116,10 @@ def _what_changed(component: Component, spec: Spec, host: Host) -> str:
         f"the pinned {spec.kind} {spec.name} {component.version or '(version unknown)'} at {component.path}"
     )
     if now is None:
-        return f"{pinned} is gone\n{_AGAIN}"
+        return f"{pinned} is gone"
     # Without its record a file may still tell its minor, which is no sign of another version.
     if now.version and not f"{component.version}.".startswith(f"{now.version}."):
-        return f"{pinned} was replaced by version {now.version}\n{_AGAIN}"
+        return f"{pinned} was replaced by version {now.version}"
     if component.size not in (None, now.size):
-        return f"{pinned} was replaced: it had {component.size} bytes, and has {now.size}\n{_AGAIN}"
-    return f"{pinned} may have been replaced: {component.record}, which gave its version, is gone\n{_AGAIN}"
+        return f"{pinned} was replaced: it had {component.size} bytes, and has {now.size}"
+    return f"{pinned} may have been replaced: {component.record}, which gave its version, is gone"
