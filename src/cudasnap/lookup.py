@@ -180,8 +180,20 @@ def _resolve(host: Host, *, force: bool = False) -> Entry:
     entry = None if force else read_current(BUCKET, key)
     if entry is not None:
         return entry
+    import _thread
+    import gc
+
     from cudasnap import manager
 
     if export is not None:
         return manager.pin(BUCKET, key, host, export)
-    return manager.discover(BUCKET, key, host, force=force)
+    # Collections during the imports of a miss find nothing, and take a tenth of its time. With another
+    # thread about, it could fork or set the collector meanwhile.
+    pause = gc.isenabled() and not _thread._count()
+    try:
+        if pause:
+            gc.disable()
+        return manager.discover(BUCKET, key, host, force=force)
+    finally:
+        if pause:
+            gc.enable()

@@ -3,10 +3,12 @@
 import os
 import shutil
 import subprocess
+import threading
 
 import pytest
 
 from cudasnap import NotFoundError
+from cudasnap.discovery.concurrently import run_concurrently
 from support import layouts, skeletons
 from support.skeletons import write
 
@@ -304,6 +306,17 @@ def test_a_hung_mount_above_the_answer_is_an_error(machine):
     assert "env source did not answer in time" in machine.run(
         HUNG.format(hung=str(home)), env={"CUDA_HOME": home}
     )
+
+
+def test_slow_sources_overlap():
+    barrier = threading.Barrier(3, timeout=60)
+    assert sorted(run_concurrently(dict.fromkeys("abc", barrier.wait), 120).values()) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_miss_leaves_the_collector_as_it_was(machine, enabled):
+    code = f"import gc; {enabled} or gc.disable(); cudasnap.refresh(); result = gc.isenabled()"
+    assert machine.run(code) is enabled
 
 
 @pytest.mark.parametrize(

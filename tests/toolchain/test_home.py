@@ -47,7 +47,7 @@ def test_a_hit_imports_nothing_heavy(machine):
     )
     imported = set(machine.python("-c", code).stdout.split())
     ours = {"cudasnap", "cudasnap.cache", "cudasnap.host", "cudasnap.lookup", "cudasnap.toolchain"}
-    assert imported - {"zlib"} == ours
+    assert imported == ours
 
 
 def test_an_upgrade_gives_a_new_tree_and_leaves_the_old_one(machine):

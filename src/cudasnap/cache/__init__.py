@@ -1,10 +1,10 @@
 """Reading the cache: where it is, file stamps, and the entry format.
 
-This module runs on every hit, so it imports only what a bare interpreter has loaded, and zlib.
+This module runs on every hit, so it imports only what a bare interpreter has loaded.
 
 An entry is one file::
 
-    cudasnap <crc32 of the rest> <key size> <facts size> <head size>\\n
+    cudasnap <digest of the rest> <key size> <facts size> <head size>\\n
     key     everything that the entry was made for; compared in full, so a name collision is only a miss
     facts   path NUL stamp NUL ...: what the file system must still look like
     head    NUL NUL name (NUL "=" value)* ...: the records that a hit reads
@@ -13,7 +13,7 @@ An entry is one file::
 
 import os
 import sys
-from zlib import adler32, crc32
+from _imp import source_hash
 
 LAYOUT = "v1"
 MAGIC = b"cudasnap"
@@ -52,8 +52,13 @@ def bucket_dir(bucket: str) -> str | None:
     return root and f"{root}{os.sep}{LAYOUT}{os.sep}{bucket}"
 
 
+def digest(data: bytes | memoryview) -> str:
+    """The SipHash behind `importlib.util.source_hash`. Loading even zlib would be a sixth of a hit."""
+    return source_hash(0, data).hex()
+
+
 def entry_name(key: bytes) -> str:
-    return f"{crc32(key):08x}{adler32(key):08x}.entry"
+    return digest(key) + ".entry"
 
 
 def encode(text: str) -> bytes:
@@ -117,7 +122,7 @@ def parse(data: bytes) -> Entry | None:
         key_size, facts_size, head_size = map(int, sizes)
     except ValueError:
         return None
-    if magic != MAGIC or checksum != b"%08x" % crc32(memoryview(data)[len(MAGIC) + 10 :]):
+    if magic != MAGIC or checksum != digest(memoryview(data)[len(MAGIC) + 18 :]).encode():
         return None
     facts = start + key_size
     head = facts + facts_size
