@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Choice = tuple[str | None, tuple[tuple[str, str], ...]]
 
 BUCKET = "snapshots"
+DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
 MAX_EXPORT_SIZE = 16 << 20
 
 # This process's entries, by `cuda=` and overrides.
@@ -97,7 +98,7 @@ def ask(record: str, cuda: str | None = None, overrides: dict[str, str] | None =
         entry = _entries[choice] = _resolve(Host(choice[0], overrides))
     if entry.get(record) == ["machine"]:
         # A pinned snapshot leaves the driver to this machine.
-        return ask(record, None, {"CUDASNAP_SOURCES": "override"})
+        return ask(record, None, DRIVER_ONLY)
     return answer(entry, record)
 
 

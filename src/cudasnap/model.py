@@ -20,7 +20,6 @@ ALL_CUDA = "*"
 BUILD = "build"
 # Lookups know this problem by its words, and repeat it as a warning.
 HOMES_DIFFER = "CUDA_HOME and CUDA_PATH differ"
-LATE = "did not answer in time"
 
 
 class Component(msgspec.Struct, frozen=True):

@@ -146,3 +146,10 @@ def test_a_release_that_is_absent_is_still_explained_and_checked(machine):
     machine.add_wheels("12.9")
     assert 'cuda="12" selects it' in machine.command("explain", "nvrtc", "--cuda", "13").stdout
     assert json.loads(machine.command("check", "--json", "--cuda", "13").stdout)["ok"] is False
+
+
+def test_explain_finds_the_driver_under_a_pin(machine):
+    machine.add_wheels("12.9")
+    (pin := machine.base / "pin.json").write_text(machine.command("export").stdout)
+    driver = machine.add_driver("580.1.2")
+    assert str(driver) in machine.command("explain", "cuda", env={"CUDASNAP_SNAPSHOT": pin}).stdout

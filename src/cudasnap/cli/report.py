@@ -50,7 +50,9 @@ def _explain(options: Namespace) -> int:
     if not specs:
         names = nearest(options.name, [spec.name for spec in SPECS])
         raise ValueError(f"unknown name {options.name!r}\nhint: the nearest known names are {names}")
-    snapshot = lookup.snapshot_of(lookup.current_entry(options.cuda))  # even where a choice cannot be met
+    # A pin leaves the driver out. And unlike get_snapshot, this does not raise where a choice cannot be met.
+    overrides = lookup.DRIVER_ONLY if specs[0].family == "driver" else None
+    snapshot = lookup.snapshot_of(lookup.current_entry(options.cuda, overrides))
     rows = [row for spec in specs for row in _verdicts(snapshot, spec)]
     won = {row["kind"] for row in rows if row["chosen"]}
     if options.json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudasnap.catalog import BY_ID, SPECS, Spec
 from cudasnap.catalog.rows import IN_WHEEL_SINCE
-from cudasnap.model import LATE, Problem
+from cudasnap.model import Problem
 from cudasnap.selection.ballot import Ballot
 from cudasnap.selection.findings import Candidate, Findings
 from cudasnap.selection.major import driver_runs, minimum_driver
@@ -31,7 +31,7 @@ def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Probl
     for position, source in findings.late:
         outranked = tuple(s.id for s in SPECS if s.id not in chosen or chosen[s.id].rank[0] >= position)
         yield Problem(
-            f"the {source} source {LATE}, as happens with a hung mount",
+            f"the {source} source did not answer in time, as happens with a hung mount",
             "fix the mount, or leave the source out of CUDASNAP_SOURCES",
             "note",
             outranked,
