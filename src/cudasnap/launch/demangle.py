@@ -3,12 +3,12 @@
 import re
 
 BUILTINS = {
-    **{"v": "void", "b": "bool", "c": "char", "a": "signed char", "h": "unsigned char", "w": "wchar_t"},
-    **{"s": "short", "t": "unsigned short", "i": "int", "j": "unsigned int", "l": "long"},
-    **{"m": "unsigned long", "x": "long long", "y": "unsigned long long", "n": "__int128"},
-    **{"o": "unsigned __int128", "f": "float", "d": "double", "e": "long double", "g": "__float128"},
-    **{"Du": "char8_t", "Ds": "char16_t", "Di": "char32_t", "DF16_": "_Float16", "Dn": "nullptr_t"},
-}
+    "v": "void", "b": "bool", "c": "char", "a": "signed char", "h": "unsigned char", "w": "wchar_t",
+    "s": "short", "t": "unsigned short", "i": "int", "j": "unsigned int", "l": "long",
+    "m": "unsigned long", "x": "long long", "y": "unsigned long long", "n": "__int128",
+    "o": "unsigned __int128", "f": "float", "d": "double", "e": "long double", "g": "__float128",
+    "Du": "char8_t", "Ds": "char16_t", "Di": "char32_t", "DF16_": "_Float16", "Dn": "nullptr_t",
+}  # fmt: skip
 _BUILTIN = "|".join(BUILTINS)
 _QUALIFIERS = {"K": "const", "V": "volatile", "r": "__restrict__"}
 

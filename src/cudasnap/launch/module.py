@@ -60,7 +60,7 @@ def load(program: "Program", name: str, device: Device) -> Function:
     try:
         with _locks.setdefault(os.getpid(), threading.Lock()):
             if program.binary not in _libraries:
-                no_options = [], [], 0
+                no_options: tuple[object, ...] = [], [], 0
                 library = call("cuLibraryLoadData", program.binary, *no_options, *no_options)
                 _libraries[program.binary] = library
         handle = call("cuLibraryGetKernel", _libraries[program.binary], program.symbols(name)[0].encode())

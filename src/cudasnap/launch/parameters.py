@@ -44,8 +44,8 @@ class Signature:
         return f"argument {index + 1} ({self.parameters[index]})"
 
 
-_ROWS = re.compile(r"__cs_listIJS\w*?_IJ")
-_ROW = re.compile(r"(?:8__cs_row|S[0-9A-Z]*_)I(.+?)J" + r"Ly(\d+)E" * 5 + "EE")
+_BUILTIN = "|".join(demangle.BUILTINS)
+_COLUMNS = re.compile(rf"12__cs_numbersIJ((?:Ly\d+E)*)EE13__cs_builtinsIJ((?:{_BUILTIN})*)EE")
 
 # NVRTC follows the host's ABI, in which these two differ in sign.
 _ARM = sys.platform == "linux" and os.uname().machine == "aarch64"
@@ -70,37 +70,33 @@ _COMPLEX = re.compile(r"(?:\w+::)*complex<(?:float|double)>")
 
 
 def read_signature(name: str, probe: str, source: str) -> Signature:
-    if not probe:
+    if probe and "__cs_numbers" not in probe:
+        raise LaunchError(f"{name} is not a __global__ function, so it cannot be launched")
+    columns = _COLUMNS.search(probe)
+    if columns is None:
         raise LaunchError(
             f"the compiler could not report the parameters of {name}, so no argument can be checked\n"
-            "hint: #undef any macro that replaces a C++ keyword at the end of the source"
+            "hint: compile as C++11 or later, and #undef any macro that replaces a keyword"
         )
-    start = _ROWS.search(probe)
-    if start is None:
-        raise LaunchError(f"{name} is not a __global__ function, so it cannot be launched")
-    rows = []
-    at = start.end()
-    while row := _ROW.match(probe, at):
-        rows.append(row)
-        at = row.end()
-    names = parameter_names(source, name, len(rows))
-    return Signature(name, tuple(map(_parameter, names, rows, _spellings(probe, rows))))
-
-
-def _spellings(probe: str, rows: list[re.Match[str]]) -> list[str]:
-    """The element types, which are the last list inside the probe's two outer ones."""
+    numbers = [int(number) for number in re.findall(r"\d+", columns[1])]
+    codes = re.findall(_BUILTIN, columns[2])
+    rows = [numbers[index :: len(codes)] for index in range(len(codes))]
     try:
-        return demangle.template_arguments(probe)[-3] if rows else []
-    except ValueError:
-        # Such as a lambda's type. The rows still say how to pack it.
-        known = {**demangle.BUILTINS, "v": "struct"}
-        return [("void" if row[5] == "0" else known.get(row[1], "struct")) + demangle.HOLE for row in rows]
+        # The element types are the last list inside the probe's two outer ones.
+        elements = demangle.template_arguments(probe)[-3]
+    except ValueError:  # such as a lambda's type
+        elements = [
+            ("struct" if code == "v" and row[3] else demangle.BUILTINS[code]) + demangle.HOLE
+            for code, row in zip(codes, rows, strict=True)
+        ]
+    names = parameter_names(source, name, len(codes))
+    return Signature(name, tuple(map(_parameter, names, codes, rows, elements)))
 
 
-def _parameter(name: str | None, row: re.Match[str], element: str) -> Parameter:
-    pointer, const, count, size, alignment = map(int, row.groups()[1:])
-    dtype, lanes = _dtype(row[1], demangle.plain(element), size)
-    if row[1] == "e":
+def _parameter(name: str | None, code: str, row: list[int], element: str) -> Parameter:
+    pointer, const, count, size, alignment = row
+    dtype, lanes = _dtype(code, demangle.plain(element), size)
+    if code == "e":
         size = alignment = 8  # device code has no long double: it is a double, whatever sizeof says
     spelling = demangle.qualify(element, "const") if const else element
     if count > 1:

@@ -107,5 +107,5 @@ def too_many_blocks(name: str, shape: Shape, function: Function) -> LaunchError:
     each = call("cuOccupancyMaxActiveBlocksPerMultiprocessor", loaded, threads, shape.shared_mem)
     return LaunchError(
         f"{name} cannot run on {function.device}: a cooperative grid of {math.prod(shape.grid)} blocks is "
-        f"over the limit of {each * function.device.multiprocessors}\nhint: loop over the work in fewer blocks"
+        f"over the limit of {each * function.device.multiprocessors}\nhint: use fewer blocks, and loop"
     )

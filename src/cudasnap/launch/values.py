@@ -13,9 +13,9 @@ from cudasnap.launch.parameters import Parameter
 
 # struct's codes, which refuse what is out of range.
 CODES = {
-    **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I"},
-    **{"uint64": "Q", "float16": "e", "float32": "f", "float64": "d", "bool": "?"},
-}
+    "int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I",
+    "uint64": "Q", "float16": "e", "float32": "f", "float64": "d", "bool": "?",
+}  # fmt: skip
 # The bits of the exponent and of the fraction, for the formats that struct lacks.
 _FORMATS = {"bfloat16": (8, 7), "float128": (15, 112)}
 

@@ -1,0 +1,281 @@
+/* A strict stand-in for libcuda.so.1, built against NVIDIA's cuda.h.
+ *
+ * It enforces contexts, devices and launch limits. Streams are lazy: work runs only when something waits for
+ * it, so a missing dependency gives a wrong result every time. A kernel runs as the g++ build of its source,
+ * from $STANDIN_KERNELS/<lowered name>.so (see shim.h).
+ *
+ * STANDIN_GPUS="80,90" lists the devices, STANDIN_VERSION is the CUDA version, and STANDIN_NOOP makes
+ * launches return at once, for timing. */
+#define _GNU_SOURCE
+#include <cuda.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernel.h"
+
+enum { MAX_GPUS = 4, DEFAULT_SHARED = 48 << 10, MULTIPROCESSORS = 4 };
+
+struct work { CUkernel kernel; struct launch launch; CUstream awaited; size_t until; };
+struct CUgraph_st { struct work *work; size_t count; };
+struct CUstream_st { CUcontext context; struct CUgraph_st queue, *capture; size_t done; int spoiled; };
+struct CUctx_st { int device, references; CUresult fault; struct CUstream_st legacy; };
+struct CUevent_st { CUcontext context; CUstream stream; size_t until; int captured; };
+struct CUlib_st { char *image; size_t size; int arch, ptx; CUkernel kernels; };
+struct CUkern_st {
+  CUlibrary library; CUkernel next; char *name; const struct entry *entry;
+  int static_shared, dynamic_shared[MAX_GPUS], large_clusters[MAX_GPUS];
+};
+struct block { char *start; size_t size; int device; struct block *next; }; /* device -1: pinned */
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int gpus, arch[MAX_GPUS], owner, noop;
+static struct CUctx_st primary[MAX_GPUS];
+static struct block *blocks;
+static CUstream streams[4096];
+static int stream_count;
+static __thread CUcontext stack[64];
+static __thread int depth;
+int standin_loads, standin_events; /* libraries loaded, and events alive */
+
+static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
+#define NEED(condition, error) if (!(condition)) return CUDA_ERROR_##error
+#define TRY(call) do { CUresult status = (call); if (status) return status; } while (0)
+#define READY NEED(owner == getpid(), NOT_INITIALIZED); \
+  __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock)
+#define CURRENT (depth ? stack[depth - 1] : NULL)
+#define IN_CONTEXT READY; NEED(CURRENT, INVALID_CONTEXT); NEED(CURRENT->references, CONTEXT_IS_DESTROYED)
+#define ON(device) READY; NEED(device >= 0 && device < gpus, INVALID_DEVICE)
+#define GIVE(out, value) return *(out) = (value), CUDA_SUCCESS
+#define NEW(pointer) calloc(1, sizeof *(pointer))
+
+static int version(void) { return atoi(getenv("STANDIN_VERSION") ?: "13090"); }
+static int most_shared(int device) { return arch[device] >= 90 ? 232448 : 166912; }
+
+/* Devices and contexts */
+
+CUresult cuInit(unsigned flags) {
+  NEED(!flags, INVALID_VALUE);
+  if (owner) return owner == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+  int count = sscanf(getenv("STANDIN_GPUS") ?: "90", "%d,%d,%d,%d", arch, arch + 1, arch + 2, arch + 3);
+  NEED(count > 0, NO_DEVICE);
+  for (gpus = 0; gpus < count; gpus++) primary[gpus] = (struct CUctx_st){gpus, .legacy = {primary + gpus}};
+  noop = !!getenv("STANDIN_NOOP");
+  GIVE(&owner, getpid());
+}
+CUresult cuDriverGetVersion(int *out) { GIVE(out, version()); }
+CUresult cuDeviceGetCount(int *out) { READY; GIVE(out, gpus); }
+CUresult cuDeviceGet(CUdevice *out, int device) { ON(device); GIVE(out, device); }
+CUresult cuDeviceGetName(char *out, int size, CUdevice device) {
+  ON(device);
+  snprintf(out, size, "Stand-in %d", arch[device]);
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute which, CUdevice device) {
+  ON(device);
+#define IS(name, value) if (which == CU_DEVICE_ATTRIBUTE_##name) GIVE(out, value)
+  IS(COMPUTE_CAPABILITY_MAJOR, arch[device] / 10); IS(COMPUTE_CAPABILITY_MINOR, arch[device] % 10);
+  IS(MAX_GRID_DIM_X, INT_MAX); IS(MAX_GRID_DIM_Y, 65535); IS(MAX_GRID_DIM_Z, 65535);
+  IS(MAX_BLOCK_DIM_X, 1024); IS(MAX_BLOCK_DIM_Y, 1024); IS(MAX_BLOCK_DIM_Z, 64);
+  IS(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, most_shared(device)); IS(MULTIPROCESSOR_COUNT, MULTIPROCESSORS);
+  IS(CLUSTER_LAUNCH, arch[device] >= 90); IS(COOPERATIVE_LAUNCH, 1);
+  return CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device) {
+  ON(device);
+  primary[device].references++;
+  GIVE(out, primary + device);
+}
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  ON(device);
+  NEED(primary[device].references, INVALID_CONTEXT);
+  primary[device].references--;
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+  ON(device);
+  *flags = 0;
+  GIVE(active, primary[device].references > 0);
+}
+CUresult cuCtxGetCurrent(CUcontext *out) { if (noop) GIVE(out, CURRENT); READY; GIVE(out, CURRENT); }
+CUresult cuCtxGetDevice(CUdevice *out) {
+  if (noop && depth) GIVE(out, CURRENT->device);
+  IN_CONTEXT;
+  GIVE(out, CURRENT->device);
+}
+CUresult cuCtxPushCurrent(CUcontext context) {
+  READY;
+  NEED(context >= primary && context < primary + gpus && depth < 64, INVALID_CONTEXT);
+  GIVE(stack + depth++, context);
+}
+CUresult cuCtxPopCurrent(CUcontext *out) { READY; NEED(depth, INVALID_CONTEXT); GIVE(out, stack[--depth]); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  READY;
+  depth -= depth > 0;
+  return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+/* Memory */
+
+static struct block *block_at(const void *address) {
+  struct block *at = blocks;
+  while (at && ((char *)address < at->start || (char *)address > at->start + at->size)) at = at->next;
+  return at;
+}
+static CUresult allocate(void *out, size_t size, int device) {
+  NEED(size, INVALID_VALUE);
+  struct block *made = NEW(made);
+  *made = (struct block){memset(aligned_alloc(256, (size | 255) + 1), 0xAB, size), size, device, blocks};
+  GIVE((void **)out, (blocks = made)->start);
+}
+CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { IN_CONTEXT; return allocate(out, size, CURRENT->device); }
+CUresult cuMemAllocHost(void **out, size_t size) { IN_CONTEXT; return allocate(out, size, -1); }
+CUresult cuMemFree(CUdeviceptr address) {
+  IN_CONTEXT;
+  struct block *found = block_at((void *)address);
+  NEED(found && found->start == (char *)address, INVALID_VALUE);
+  *found = (struct block){.start = (char *)-1, .next = found->next};
+  return CUDA_SUCCESS;
+}
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **out, CUdeviceptr address) {
+  READY;
+  struct block *found = block_at((void *)address);
+  for (unsigned i = 0; i < count; i++) {
+    int *value = out[i];
+    if (which[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+      *value = !found ? 0 : found->device < 0 ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    else if (which[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+      *value = !found ? CU_DEVICE_INVALID : found->device < 0 ? 0 : found->device;
+    else if (which[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED) *(char *)value = 0;
+    else return CUDA_ERROR_INVALID_VALUE;
+  }
+  return CUDA_SUCCESS;
+}
+
+/* Streams, events and graphs */
+
+static CUresult resolve(CUstream *stream) {
+  if ((size_t)*stream <= (size_t)CU_STREAM_PER_THREAD) { IN_CONTEXT; GIVE(stream, &CURRENT->legacy); }
+  for (int i = 0; i < stream_count; i++) if (streams[i] == *stream) return CUDA_SUCCESS;
+  return CUDA_ERROR_INVALID_HANDLE;
+}
+static CUresult enqueue(CUstream stream, struct work work) {
+  CUgraph to = stream->capture ?: &stream->queue;
+  to->work = realloc(to->work, (to->count + 1) * sizeof work);
+  GIVE(to->work + to->count++, work);
+}
+static CUresult drain(CUstream stream, size_t until) {
+  CUcontext context = stream->context;
+  while (stream->done < until) {
+    struct work work = stream->queue.work[stream->done++];
+    if (work.awaited) { drain(work.awaited, work.until); continue; }
+    const struct entry *entry = work.kernel->entry;
+    for (int i = 0; i < entry->count; i++) {
+      struct block *target = entry->pointers[i] ? block_at(*(void **)work.launch.arguments[i]) : NULL;
+      if (target && target->device >= 0 && target->device != context->device)
+        context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    if (!context->fault) entry->run(&work.launch);
+  }
+  return context->fault;
+}
+CUresult cuStreamCreate(CUstream *out, unsigned flags) {
+  IN_CONTEXT;
+  NEED(flags == CU_STREAM_NON_BLOCKING, NOT_SUPPORTED);
+  (*out = streams[stream_count++] = NEW(*out))->context = CURRENT;
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) {
+  READY; TRY(resolve(&stream));
+  GIVE(out, stream->context);
+}
+CUresult cuStreamSynchronize(CUstream stream) {
+  READY; TRY(resolve(&stream));
+  NEED(!(stream->spoiled = !!stream->capture), STREAM_CAPTURE_UNSUPPORTED);
+  return drain(stream, stream->queue.count);
+}
+CUresult cuCtxSynchronize(void) {
+  IN_CONTEXT;
+  for (int i = 0; i < stream_count; i++) if (streams[i]->context == CURRENT) TRY(cuStreamSynchronize(streams[i]));
+  return cuStreamSynchronize(NULL);
+}
+static CUresult copy(void *to, const void *from, size_t size, CUdeviceptr address) {
+  IN_CONTEXT; TRY(cuStreamSynchronize(NULL));
+  struct block *found = block_at((void *)address);
+  NEED(found && (char *)address + size <= found->start + found->size, INVALID_VALUE);
+  memcpy(to, from, size);
+  return CUDA_SUCCESS;
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) { return copy((void *)to, from, size, to); }
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) { return copy(to, (void *)from, size, from); }
+CUresult cuEventCreate(CUevent *out, unsigned flags) {
+  IN_CONTEXT;
+  (*out = NEW(*out))->context = CURRENT;
+  GIVE(&standin_events, standin_events + 1);
+}
+CUresult cuEventDestroy(CUevent event) { READY; free(event); GIVE(&standin_events, standin_events - 1); }
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  READY; TRY(resolve(&stream));
+  NEED(event->context == stream->context, INVALID_HANDLE);
+  GIVE(event, ((struct CUevent_st){event->context, stream, stream->queue.count, !!stream->capture}));
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  READY; TRY(resolve(&stream));
+  NEED(!(stream->spoiled |= stream->capture && !event->captured), STREAM_CAPTURE_ISOLATION);
+  return enqueue(stream, (struct work){.awaited = event->stream, .until = event->until});
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *out) {
+  READY; TRY(resolve(&stream));
+  GIVE(out, stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  READY; TRY(resolve(&stream));
+  NEED(stream != &stream->context->legacy && !stream->capture, STREAM_CAPTURE_UNSUPPORTED);
+  GIVE(&stream->capture, NEW(stream->capture));
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *out) {
+  READY; TRY(resolve(&stream));
+  *out = stream->capture, stream->capture = NULL;
+  return stream->spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph graph, unsigned long long flags) {
+  GIVE(out, (CUgraphExec)graph);
+}
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  READY; TRY(resolve(&stream));
+  for (size_t i = 0; i < ((CUgraph)graph)->count; i++) enqueue(stream, ((CUgraph)graph)->work[i]);
+  return CUDA_SUCCESS;
+}
+
+#include "launch.inc"
+
+/* Entry points */
+
+CUresult cuGetErrorName(CUresult error, const char **out) {
+#define NAME(name) if (error == CUDA_ERROR_##name) GIVE(out, "CUDA_ERROR_" #name)
+  NAME(INVALID_VALUE); NAME(NOT_INITIALIZED); NAME(NO_DEVICE); NAME(INVALID_DEVICE); NAME(INVALID_IMAGE);
+  NAME(INVALID_CONTEXT); NAME(NO_BINARY_FOR_GPU); NAME(INVALID_PTX); NAME(UNSUPPORTED_PTX_VERSION);
+  NAME(INVALID_HANDLE); NAME(NOT_FOUND); NAME(ILLEGAL_ADDRESS); NAME(COOPERATIVE_LAUNCH_TOO_LARGE);
+  NAME(NOT_SUPPORTED); NAME(INVALID_CLUSTER_SIZE); NAME(STREAM_CAPTURE_ISOLATION);
+  *out = NULL;
+  return CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuGetExportTable(const void **out, const CUuuid *id) { return CUDA_ERROR_NOT_FOUND; }
+
+/* Gives the newest form of each function that exists in CUDA 12.0, and nothing newer. */
+CUresult cuGetProcAddress(const char *name, void **out, int wanted, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult *found) {
+  Dl_info self;
+  dladdr(&gpus, &self);
+  void *library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  char newer[128];
+  snprintf(newer, sizeof newer, "%s_v2", name);
+  *out = wanted > 12000 ? NULL : dlsym(library, newer) ?: dlsym(library, name);
+  if (found) *found = *out ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  return CUDA_SUCCESS;
+}
