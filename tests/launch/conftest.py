@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
-
 from launch import standin
+
 from support import wheels
 from support.machine import Machine
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from launch import standin
 
 import cudasnap
-from launch import standin
 
 SAXPY = """
 extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
@@ -126,3 +126,20 @@ class Rig:
         cu("cuStreamBeginCapture", stream, CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
         yield lambda: cu("cuGraphLaunch", graph, stream)
         graph = cu("cuGraphInstantiate", cu("cuStreamEndCapture", stream), 0)
+
+
+def torch_on_stand_in():
+    """CPU torch, made to accept CUDA tensors. Returns it, and each device's current stream to set."""
+    import torch
+
+    streams = dict.fromkeys(range(4), 0)
+    torch.cuda._lazy_init = lambda: None
+    torch._C._cuda_getCurrentRawStream = streams.__getitem__
+    return torch, streams
+
+
+def tensor_at(host, address, device=0):
+    """A real CUDA tensor with the layout of a numpy array."""
+    import torch
+
+    return torch._C._from_dlpack(move_capsule(host.__dlpack__(), address, device))

@@ -4,7 +4,6 @@ import ctypes
 
 import numpy as np
 import pytest
-
 from launch.rig import Exported, cu
 
 ONE = {"grid": 1, "block": 4}

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from launch.rig import SAXPY, cu
 
 import cudasnap
-from launch.rig import SAXPY, cu
 
 ONE = {"grid": 1, "block": 1}
 SHAPES = """

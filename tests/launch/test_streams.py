@@ -1,7 +1,6 @@
 """Which stream a launch goes to, seen by capturing that stream, and what it waits for."""
 
 import pytest
-
 from launch.rig import Exported, cu
 
 ONE = {"grid": 1, "block": 1}

@@ -1,0 +1,18 @@
+"""y += a * x on torch arrays, on the current stream."""
+
+import torch
+
+import cudasnap
+
+SOURCE = """
+extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] += a * x[i];
+}
+"""
+saxpy = cudasnap.compile(SOURCE, "saxpy")["saxpy"]
+n = 1000
+x = torch.ones(n, dtype=torch.float32, device="cuda")
+y = torch.ones(n, dtype=torch.float32, device="cuda")
+saxpy(2.0, x, y, n, grid=(n + 255) // 256, block=256)
+print(y.sum().item())  # 3000.0

@@ -1,0 +1,86 @@
+"""What needs a fresh process: a missing or unfit driver, a fork, the examples and `snapshot check`."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from launch import standin
+from launch.rig import SAXPY
+
+from cudasnap.launch import selftest
+from support import wheels
+
+ROOT = Path(__file__).parents[2]
+ATTEMPT = f"""
+def attempt(**options):
+    try:
+        cudasnap.compile({SAXPY!r}, "saxpy", **options)["saxpy"](1.0, 0, 0, 0, grid=1, block=1)
+    except cudasnap.LaunchError as error:
+        return str(error)
+"""
+
+
+def test_no_driver_and_a_stub_are_told_apart(machine, tmp_path):
+    machine.use(*wheels.CU129)
+    code = ATTEMPT + "result = attempt(arch='sm_90')"
+    assert re.search("no usable NVIDIA driver.*hint:", machine.run(code), re.DOTALL)
+    (tmp_path / "stub.c").write_text("int cuInit(unsigned flags) { return 34; }")
+    stub = standin.build_library(tmp_path / "lib", tmp_path / "stub.c")
+    assert re.search("is a stub.*\nhint:", machine.run(code, env={"LD_LIBRARY_PATH": stub}))
+
+
+def test_no_gpu_new_ptx_and_ltoir_give_the_fix(gpu_machine):
+    code = ATTEMPT + "result = [attempt(arch='sm_90', output=output) for output in ('ptx', 'ltoir')]"
+    ptx, ltoir = gpu_machine.run(code, env={"STANDIN_VERSION": 12040})
+    assert "PTX is from CUDA 12.9 and the driver supports CUDA 12.4\nhint: upgrade" in ptx
+    assert "must be linked" in ltoir
+    assert "no GPU is visible" in gpu_machine.run(code, env={"STANDIN_GPUS": "none"})[0]
+
+
+def test_a_fork_after_a_launch_fails_clearly(gpu_machine):
+    standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], SAXPY, {"saxpy": "saxpy"})
+    code = """
+import multiprocessing
+def forked():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(attempt, kwds={"arch": "sm_90"})
+result = forked(), attempt(), forked()
+"""
+    before, parent, after = gpu_machine.run(ATTEMPT + code)
+    assert (before, parent) == (None, None)
+    assert "spawn" in after
+
+
+def test_check_launches_and_notices_a_wrong_result(gpu_machine):
+    for source, status in ((selftest.SOURCE, 0), (selftest.SOURCE.replace("+ i;", "- i;"), 1)):
+        standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], source, {selftest.NAME: selftest.NAME})
+        done = gpu_machine.command("check")
+        assert done.returncode == status, done.stdout + done.stderr
+        assert re.search(r"^launch.*Stand-in 90", done.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", ["saxpy_and_cub_sum", "saxpy_torch", "saxpy_cupy"])
+def test_examples(gpu, name, capsys):
+    path = ROOT / "examples" / f"{name}.py"
+    if name == "saxpy_and_cub_sum":
+        assigned = [node for node in ast.parse(path.read_text()).body if isinstance(node, ast.Assign)]
+        gpu.compile(*(ast.literal_eval(node.value) for node in assigned[:2]))
+    elif gpu.kernels:
+        pytest.skip("the CUDA runtime does not start on the stand-in")
+    else:
+        pytest.importorskip(name.removeprefix("saxpy_"))
+    runpy.run_path(str(path))
+    assert capsys.readouterr().out == "3000.0\n"
+
+
+@pytest.mark.parametrize("toolkit", [wheels.CU124, wheels.CU130], ids=["12", "13"])
+def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
+    standin.build_driver(tmp_path, toolkit)  # gcc compares each prototype with cuda.h
+    code = "".join(path.read_text() for path in (ROOT / "src/cudasnap/launch").glob("*.py"))
+    called = set(re.findall(r'[."](cu[A-Z]\w+)', code))
+    typedefs = (standin.include_dir(toolkit) / "cudaTypedefs.h").read_text()
+    old = {name for name, since in re.findall(r"PFN_(cu\w+?)_v(\d{4,})", typedefs) if int(since) <= 12000}
+    assert "cuLaunchKernelEx" in called
+    assert called <= old
