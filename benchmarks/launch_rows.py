@@ -17,7 +17,7 @@ SOURCE = 'extern "C" __global__ void add(const float* a, const float* b, float* 
 OURS = "kernel({0}, {0}, {0}, 1024, grid=4, block=256)"
 TORCH = (
     "torch's `_CudaKernel`",
-    "theirs(grid=(4, 1, 1), block=(256, 1, 1), args=[tensor, tensor, tensor, 1024])",
+    "theirs((4, 1, 1), (256, 1, 1), [tensor, tensor, tensor, 1024])",
 )
 CORE = "cuda.core", "launch(stream, LaunchConfig(grid=4, block=256), core, address, address, address, 1024)"
 WORK = [

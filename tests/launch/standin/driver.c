@@ -265,9 +265,12 @@ CUresult cuGetErrorName(CUresult error, const char **out) {
   *out = NULL;
   return CUDA_ERROR_INVALID_VALUE;
 }
+CUresult cuGetErrorString(CUresult error, const char **out) { return cuGetErrorName(error, out); }
 CUresult cuGetExportTable(const void **out, const CUuuid *id) { return CUDA_ERROR_NOT_FOUND; }
 
-/* Gives the newest form of each function that exists in CUDA 12.0, and nothing newer. */
+static CUresult unsupported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+/* Only the forms in CUDA 12.0 work. The rest must still resolve, or cuda.core refuses the driver. */
 CUresult cuGetProcAddress(const char *name, void **out, int wanted, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *found) {
   Dl_info self;
@@ -276,6 +279,6 @@ CUresult cuGetProcAddress(const char *name, void **out, int wanted, cuuint64_t f
   char newer[128];
   snprintf(newer, sizeof newer, "%s_v2", name);
   *out = wanted > 12000 ? NULL : dlsym(library, newer) ?: dlsym(library, name);
-  if (found) *found = *out ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  return CUDA_SUCCESS;
+  if (found) *found = CU_GET_PROC_ADDRESS_SUCCESS;
+  GIVE(out, *out ?: (void *)unsupported);
 }
