@@ -4,11 +4,13 @@ import ast
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from launch import standin
 from launch.rig import SAXPY
 
+from cudasnap import Kernel, LaunchError
 from cudasnap.launch import selftest
 from support import wheels
 
@@ -84,3 +86,18 @@ def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
     old = {name for name, since in re.findall(r"PFN_(cu\w+?)_v(\d{4,})", typedefs) if int(since) <= 12000}
     assert "cuLaunchKernelEx" in called
     assert called <= old
+
+
+def test_a_gpu_newer_than_nvrtc_runs_ptx(gpu_machine):
+    standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], selftest.SOURCE, {selftest.NAME: selftest.NAME})
+    code = """
+        from cudasnap.launch import selftest
+        program = cudasnap.compile(selftest.SOURCE, selftest.NAME)
+        result = program.output, selftest.run(program[selftest.NAME])
+    """
+    assert gpu_machine.run(code, env={"STANDIN_GPUS": 150}) == ["ptx", "Stand-in 150"]
+
+
+def test_a_hip_kernel_says_that_it_cannot_launch():
+    with pytest.raises(LaunchError, match="gfx90a, and launching on AMD GPUs is not supported"):
+        Kernel(SimpleNamespace(arch="gfx90a"), "saxpy")(grid=1, block=1)
