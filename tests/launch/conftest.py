@@ -61,6 +61,8 @@ def backend(request, tmp_path_factory):
         env = {**os.environ, "CUDASNAP_CACHE_DIR": str(machine.cache), "PYTHONPATH": str(machine.sites[-1])}
     else:
         pytest.skip("there is no NVIDIA GPU")
+    # An installed torch or CuPy would choose its own CUDA, whose wheels lack cub.
+    env.update(CUDASNAP_CUDA="12", CUDASNAP_ARCH="")
     ours, theirs = Pipe()
     env["LAUNCH_TEST_CHANNEL"] = str(theirs.fileno())
     options = ["-q", "-m", "", "-p", "no:cacheprovider", "--basetemp", machine.base / "tmp"]

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -136,6 +137,29 @@ def torch_on_stand_in():
     torch.cuda._lazy_init = lambda: None
     torch._C._cuda_getCurrentRawStream = streams.__getitem__
     return torch, streams
+
+
+def cupy_on_stand_in():
+    """CuPy, whose runtime does not start here. Returns it, and each device's current stream to set."""
+    import cupy
+
+    streams = dict.fromkeys(range(4), 0)
+    cupy.cuda.get_current_stream = lambda device_id: cupy_stream(streams[device_id])
+    return cupy, streams
+
+
+def cupy_stream(handle):
+    import cupy
+
+    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
+def cupy_at(host, address, device=0):
+    """A real CuPy array with the layout of a numpy array."""
+    import cupy
+
+    memory = cupy.cuda.UnownedMemory(address, host.nbytes, None, device)
+    return cupy.ndarray(host.shape, host.dtype, cupy.cuda.MemoryPointer(memory, 0), host.strides)
 
 
 def tensor_at(host, address, device=0):

@@ -1,10 +1,13 @@
 """Pointer arguments, through each protocol."""
 
 import ctypes
+from unittest import mock
 
 import numpy as np
 import pytest
 from launch.rig import Exported, cu
+
+from cudasnap.launch.shape import read_shape
 
 ONE = {"grid": 1, "block": 4}
 IDIOMS = """
@@ -35,6 +38,7 @@ def test_arrays_are_read_and_written(gpu, wrap):
 @protocols
 def test_wrong_arrays_name_the_parameter(gpu, wrap):
     saxpy, good = gpu.kernel(), gpu.array([1] * 4)
+    saxpy(2.0, wrap(good), wrap(good), 4, **ONE)  # so that what follows meets the unrolled code
     for host, error, message in [
         (np.zeros(4), TypeError, "expected an array of float32, got float64"),
         (np.zeros(4, "i4"), TypeError, "expected an array of float32, got int32"),
@@ -48,7 +52,9 @@ def test_wrong_arrays_name_the_parameter(gpu, wrap):
 
 def test_host_memory_and_other_objects_are_refused(gpu):
     saxpy, host = gpu.kernel(), np.zeros(4, "f4")
+    saxpy(2.0, gpu.array(host), 0, 0, **ONE)
     for value, error, message in [
+        (gpu.array(host, strides=(4, 4)), ValueError, "differ in length"),
         (host, ValueError, "in host memory"),
         (gpu.array(host, data=(host.ctypes.data, False)), ValueError, "in host or freed memory"),
         (gpu.array(host, mask=gpu.array(host)), ValueError, "has a mask"),
@@ -60,6 +66,16 @@ def test_host_memory_and_other_objects_are_refused(gpu):
     ]:
         with pytest.raises(error, match=rf"argument 2 \(const float\* x\): .*{message}"):
             saxpy(2.0, value, 0, 0, **ONE)
+
+
+@protocols
+def test_a_repeated_launch_skips_the_general_path(gpu, wrap):
+    saxpy, x, y = gpu.kernel(), gpu.array(np.array(1, "f4")), gpu.array([0])
+    with mock.patch("cudasnap.launch.launcher.read_shape", wraps=read_shape) as general:
+        for _ in range(3):
+            saxpy(2.0, wrap(x), wrap(y), 1, **ONE)
+    assert general.call_count <= 1
+    assert y.get() == [6]
 
 
 def test_a_producer_from_before_dlpack_1(gpu):

@@ -1,12 +1,13 @@
 """Devices, contexts, threads and the limits of a launch."""
 
 import pickle
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from launch.rig import SAXPY, cu
+from launch.rig import SAXPY, Exported, cu
 
 import cudasnap
 
@@ -66,6 +67,52 @@ def test_two_devices_in_one_launch_are_refused(gpu):
     saxpy(1.0, 0, 0, 0, **ONE, device=0, stream=gpu.stream(0))
     with pytest.raises(ValueError, match="device= is on device 0 and the stream is on device 1"):
         saxpy(1.0, 0, 0, 0, **ONE, device=0, stream=gpu.stream(1))
+
+
+@pytest.mark.parametrize("wrap", [lambda memory: memory, Exported], ids=["interface", "dlpack"])
+def test_repeated_launches_follow_their_arrays_device(gpu, wrap):
+    gpu.need_two()
+    saxpy, near, far = gpu.kernel(), gpu.array([1]), gpu.array([1], device=1)
+    for memory in 3 * [near, far]:
+        saxpy(1.0, wrap(memory), wrap(memory), 1, **ONE)
+    assert (near.get(), far.get()) == ([8], [8])
+    with pytest.raises(ValueError, match="is on device 1"):
+        saxpy(1.0, wrap(near), wrap(far), 1, **ONE)
+
+
+def test_parameters_that_differ_between_devices_are_refused(gpu):
+    if [gpu.attribute("COMPUTE_CAPABILITY_MAJOR", index) for index in range(len(gpu.contexts))] != [8, 9]:
+        pytest.skip("needs an sm_8x GPU and then an sm_90")
+    source = """
+    #if __CUDA_ARCH__ >= 900
+    typedef int real;
+    #else
+    typedef float real;
+    #endif
+    extern "C" __global__ void varies(real value) {}
+    """
+    kernel = gpu.kernel(source, "varies")
+    kernel(1.5, **ONE)
+    with pytest.raises(cudasnap.LaunchError, match=r"device 1 .*\(int value\), not void varies\(float value"):
+        kernel(1.5, **ONE, device=1)
+
+
+def test_a_signal_during_a_launch_is_raised_and_does_not_repeat_it(gpu):
+    arrives, saxpy, x, y = gpu.counter("signal"), gpu.kernel(), gpu.array([1]), gpu.array([0])
+
+    def time_out(*_):
+        arrives.value = 0
+        raise TimeoutError
+
+    usual = signal.signal(signal.SIGUSR1, time_out)
+    try:
+        saxpy(1.0, x.address, y.address, 1, **ONE)
+        arrives.value = signal.SIGUSR1
+        with pytest.raises(TimeoutError):
+            saxpy(1.0, x.address, y.address, 1, **ONE)
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
+    assert y.get() == [2]
 
 
 def test_a_thread_with_no_context_launches_and_still_has_none(gpu):
@@ -187,6 +234,6 @@ def test_cooperative_launches_give_their_limit(gpu):
 
 
 def test_a_binary_for_another_gpu_says_so(gpu):
-    arch = "sm_60" if gpu.attribute("COMPUTE_CAPABILITY_MAJOR") != 6 else "sm_80"
+    arch = "sm_75" if gpu.attribute("COMPUTE_CAPABILITY_MAJOR") != 7 else "sm_80"
     with pytest.raises(cudasnap.LaunchError, match=rf"compiled for {arch}, and is to run on device 0"):
         gpu.kernel(SAXPY, arch=arch)(1.0, None, None, 0, **ONE)

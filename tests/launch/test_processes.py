@@ -55,6 +55,21 @@ result = forked(), attempt(), forked()
     assert "spawn" in after
 
 
+def test_launches_go_on_after_the_current_context_is_destroyed(gpu_machine):
+    standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], SAXPY, {"saxpy": "saxpy"})
+    code = f"""
+from cuda.bindings import driver
+driver.cuInit(0)
+driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
+saxpy = cudasnap.compile({SAXPY!r}, "saxpy")["saxpy"]
+saxpy(1.0, 0, 0, 0, grid=1, block=1)
+driver.cuDevicePrimaryCtxRelease(0)
+saxpy(1.0, 0, 0, 0, grid=1, block=1)
+result = driver.cuDevicePrimaryCtxGetState(0)[2]
+"""
+    assert gpu_machine.run(code) == 1
+
+
 def test_check_launches_and_notices_a_wrong_result(gpu_machine):
     for source, status in ((selftest.SOURCE, 0), (selftest.SOURCE.replace("+ i;", "- i;"), 1)):
         standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], source, {selftest.NAME: selftest.NAME})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudasnap.launch.names import parameter_names
+from cudasnap.launch.names import parameter_names, plain_name
 from support import wheels
 
 SOURCE = """
@@ -44,16 +44,27 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("toolkit", ["CU124", "CU129", "CU130", "CU13"])
+TOOLKITS = {
+    "11.8": ("cuda-toolkit[nvrtc,cudart,nvcc,cccl]==11.8.0",),
+    "12.4": wheels.CU124,
+    "12.9": wheels.CU129,
+    "13.0": wheels.CU130,
+    "13": wheels.CU13,
+}
+toolkits = pytest.mark.parametrize("toolkit", TOOLKITS.values(), ids=TOOLKITS)
+
+
+@toolkits
 def test_signatures_are_what_the_compiler_saw(machine, toolkit):
-    machine.use(*getattr(wheels, toolkit))
+    machine.use(*toolkit)
+    years = (11, 17) if toolkit is TOOLKITS["11.8"] else (11, 20)
     names = list({**SPELLINGS, **LAYOUTS})
     log, texts, layouts, standards = machine.run(f"""
         program = cudasnap.compile({SOURCE!r}, {names}, arch="sm_80")
         signatures = {{name: program[name].signature for name in program}}
         layout = lambda s: " ".join(f"{{p.dtype}}*{{p.lanes}}:{{p.size}}" for p in s.parameters)
         small = "struct S {{}}; __global__ void k(S* s, bool b) {{}}"
-        programs = [cudasnap.compile(small, "k", arch="sm_80", options=[f"-std=c++{{n}}"]) for n in (11, 20)]
+        programs = [cudasnap.compile(small, "k", arch="sm_80", options=[f"-std=c++{{n}}"]) for n in {years}]
         result = (
             program.log,
             {{name: str(s) for name, s in signatures.items()}},
@@ -65,6 +76,44 @@ def test_signatures_are_what_the_compiler_saw(machine, toolkit):
     assert {name: texts[name] for name in SPELLINGS} == {n: f"void {n}({p})" for n, p in SPELLINGS.items()}
     assert {name: layouts[name] for name in LAYOUTS} == LAYOUTS
     assert standards == ["void k(S* s, bool b)"] * 2
+
+
+@toolkits
+def test_a_signature_that_cannot_be_read_gives_the_cause(machine, toolkit):
+    machine.use(*toolkit)
+    old, macro = machine.run("""
+        def cause(ending, *options):
+            source = "__global__ void k(int n) {}" + ending
+            try:
+                cudasnap.compile(source, "k", arch="sm_80", options=options)["k"].signature
+            except cudasnap.LaunchError as error:
+                return str(error)
+        result = cause("", "-std=c++03"), cause("\\n#define typedef 1")
+    """)
+    assert "-std=c++11" in old and "macro" not in old
+    assert "macro" in macro and "c++11" not in macro
+
+
+@pytest.mark.parametrize(
+    ("expression", "name"),
+    [
+        ("(void(*)(int*))k", "k"),
+        ("(void (*)(int*, void (*)(int))) &ns::k<int, (2 > 1)>", "ns::k<int, (2 > 1)>"),
+        ("(void(*)(int*))(k)", "k"),
+        ("static_cast<void (*)(Rows<int>*)>(&k<float>)", "k<float>"),
+        ("&k", "k"),
+        ("k<void (*)(int)>", "k<void (*)(int)>"),
+    ],
+)
+def test_a_cast_is_not_part_of_the_name(expression, name):
+    assert plain_name(expression) == name
+
+
+def test_an_overload_is_launched_and_shown_by_its_name(gpu):
+    source = "__global__ void k(int* out) { *out = 1; } __global__ void k(int* out, int n) { *out = n; }"
+    kernel, out = gpu.kernel(source, "(void(*)(int*))k"), gpu.array([0], "i4")
+    kernel(out, grid=1, block=1)
+    assert (str(kernel.signature), out.get()) == ("void k(int* out)", [1])
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_the_stream_is_not_remembered(gpu):
 
 def test_a_producers_stream_is_awaited(gpu):
     saxpy, slow, producer = gpu.kernel(), gpu.kernel(SLOW, "slow"), gpu.stream()
-    for consumer in (0, gpu.stream()):
+    for consumer in (0, gpu.stream(), 0):
         x, y = gpu.array([0], stream=producer), gpu.array([0])
         slow(x.address, **ONE, stream=producer)
         saxpy(1.0, x, y, 1, **ONE, stream=consumer)
@@ -54,12 +54,24 @@ def test_a_capture_does_not_wait_for_work_outside_it(gpu):
     assert y.get(stream) == [3]
 
 
+def test_the_default_stream_does_not_spoil_a_producers_capture(gpu):
+    saxpy, stream = gpu.kernel(), gpu.stream()
+    x, y = gpu.array([1], stream=stream), gpu.array([0])
+    with gpu.capture(stream) as replay:
+        with pytest.raises(ValueError, match=r"x\): its stream .* is capturing a graph.*\nhint:"):
+            saxpy(3.0, x, y, 1, **ONE)
+        saxpy(3.0, x, y, 1, **ONE, stream=stream)
+    replay()
+    assert y.get(stream) == [3]
+
+
 def test_a_dlpack_producer_is_told_the_stream(gpu):
     saxpy, x, stream = gpu.kernel(), Exported(gpu.array([1])), gpu.stream()
-    saxpy(1.0, x, None, 0, **ONE)
-    saxpy(1.0, x, None, 0, **ONE, stream=stream)
+    for _ in range(2):
+        saxpy(1.0, x, None, 0, **ONE)
+        saxpy(1.0, x, None, 0, **ONE, stream=stream)
     cu("cuCtxSynchronize")
-    assert x.streams == [1, stream]
+    assert x.streams == 2 * [1, stream]
 
 
 def test_what_is_not_a_stream_is_refused(gpu):

@@ -26,10 +26,14 @@ def is_contiguous(shape: Sequence[int], strides: Sequence[int] | None, step: int
     """Row-major without gaps. The stride of a dimension of one element means nothing."""
     if strides is None or not math.prod(shape):
         return True
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if size != 1 and stride != step:
+    if len(shape) != len(strides):
+        raise ValueError(f"its shape {shape} and strides {strides} differ in length")
+    axis = len(shape)
+    while axis:
+        axis -= 1
+        if shape[axis] != 1 and strides[axis] != step:
             return False
-        step *= size
+        step *= shape[axis]
     return True
 
 

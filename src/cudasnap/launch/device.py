@@ -10,6 +10,7 @@ from cudasnap.launch.driver import api, call
 
 Dims = tuple[int, int, int]
 
+_DEVICE_MEMORY = 2  # CU_MEMORYTYPE_DEVICE
 _retained: dict[int, object] = {}
 
 
@@ -74,11 +75,18 @@ def device_of_context(context: object) -> int:
 
 def locate_address(address: int) -> tuple[bool, int | None]:
     """Whether a kernel can reach this address, and its device. Pinned and managed memory suit any."""
-    names = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
-    wanted = [getattr(api().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
-    kind, managed, ordinal = map(int, call("cuPointerGetAttributes", len(wanted), wanted, address))
-    on_device = kind == api().CUmemorytype.CU_MEMORYTYPE_DEVICE and not managed
-    return kind != 0, ordinal if on_device else None
+    wanted = _pointer_attributes()
+    found = call("cuPointerGetAttributes", len(wanted), wanted, address)
+    if found[0] != _DEVICE_MEMORY:
+        return bool(found[0]), None
+    return True, 0 if len(found) == 1 else None if found[1] else found[2]
+
+
+@functools.cache
+def _pointer_attributes() -> list[object]:
+    """Each costs more than a launch, and with one device the first says enough."""
+    names = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL") if len(devices()) > 1 else ("MEMORY_TYPE",)
+    return [getattr(api().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
 
 
 @contextmanager

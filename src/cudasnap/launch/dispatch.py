@@ -1,22 +1,18 @@
 """Sends each call to the code unrolled for its argument types, or else through the full checks."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cudasnap.launch.launcher import Launcher
-from cudasnap.launch.parameters import Signature
 from cudasnap.launch.unrolled import unroll
-
-if TYPE_CHECKING:
-    from cudasnap.launch.kernel import Program
 
 # Callers that make a new class for every argument must not grow the table without end.
 _MAX_VARIANTS = 64
 
 
 class Dispatcher:
-    def __init__(self, program: "Program", signature: Signature, route: Callable[[object], None]) -> None:
-        self._launcher = Launcher(program, signature)
+    def __init__(self, launcher: Launcher, route: Callable[[object], None]) -> None:
+        self._launcher = launcher
         self._route = route
         self._variants: dict[tuple[object, ...], Callable[..., None] | None] = {}
 

@@ -36,7 +36,11 @@ def _read_torch(tensor: Any) -> Array:
         )
     device = tensor.get_device() if tensor.is_cuda else None
     dtype = str(tensor.dtype).removeprefix("torch.")
-    return Array(tensor.data_ptr(), device, dtype, tensor.itemsize, tensor.nbytes, tensor.is_contiguous())
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:  # a wrapper, as under vmap
+        address = 0
+    return Array(address, device, dtype, tensor.itemsize, tensor.nbytes, tensor.is_contiguous())
 
 
 def _read_cupy(array: Any) -> Array:

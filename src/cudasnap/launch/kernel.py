@@ -76,9 +76,10 @@ class Kernel:
 
     def _first_call(self, /, *arguments: object, **options: object) -> None:
         from cudasnap.launch.dispatch import Dispatcher
+        from cudasnap.launch.launcher import Launcher
         from cudasnap.launch.module import check_launchable
 
         check_launchable(self.program, self.name)
-        dispatcher = Dispatcher(self.program, self.signature, self._route)
+        dispatcher = Dispatcher(Launcher(self.program, self.name, self.signature), self._route)
         self._route(dispatcher)
         dispatcher(*arguments, **options)

@@ -20,8 +20,8 @@ from cudasnap.launch.device import (
 from cudasnap.launch.driver import DriverError, call, failure
 from cudasnap.launch.frameworks import owner_of
 from cudasnap.launch.module import Function, load
-from cudasnap.launch.parameters import Signature
-from cudasnap.launch.pointers import Unexported, read_pointer
+from cudasnap.launch.parameters import Parameter, Signature
+from cudasnap.launch.pointers import read_pointer
 from cudasnap.launch.shape import Shape, fit, read_shape, too_many_blocks, whole
 from cudasnap.launch.values import pack_value
 
@@ -31,13 +31,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OPTIONS = ("grid", "block", "stream", "shared_mem", "cluster", "cooperative", "device")
-# CUDA_ERROR_INVALID_CONTEXT and CUDA_ERROR_INVALID_HANDLE: the right context, made current, may cure them.
-_RETRIED = (0, 201, 400)
+# INVALID_CONTEXT, INVALID_HANDLE and CONTEXT_IS_DESTROYED: the right context, made current, may cure them.
+_RETRIED = (0, 201, 400, 709)
 
 
 class Launcher:
-    def __init__(self, program: "Program", signature: Signature) -> None:
+    def __init__(self, program: "Program", expression: str, signature: Signature) -> None:
         self.program = program
+        self.expression = expression  # as it was named to compile()
         self.signature = signature
         self.functions: dict[int, Function] = {}  # by device
         # Each launch takes a frame for itself, so that no thread sees another's arguments.
@@ -57,22 +58,22 @@ class Launcher:
             packed: dict[int, bytes] = {}
             arrays: dict[int, Array] = {}
             for index, parameter in enumerate(self.signature.parameters):
-                if not parameter.pointer:
+                if parameter.pointer:
+                    arrays[index] = self._for(index, read_pointer, arguments[index])
+                else:
                     packed[index] = self._for(index, pack_value, parameter, arguments[index])
-                    continue
-                array = arrays[index] = self._for(index, read_pointer, arguments[index])
-                self._for(index, check_array, parameter, array)
             device, context, stream = self._place(arrays, get("stream"), get("device"))
             with pushed(context):
                 if stream is None:
-                    typed = [arguments[index] for index, array in arrays.items() if array.dtype]
-                    stream = streams.current_stream(filter(None, map(owner_of, typed)), device.index)
+                    owners = (owner_of(arguments[index]) for index in arrays)
+                    stream = streams.current_stream(filter(None, owners), device.index)
                 function = self.functions.get(device.index) or self.functions.setdefault(
-                    device.index, load(self.program, name, device)
+                    device.index, load(self.program, self.expression, self.signature, device)
                 )
                 fit(name, shape, function)
-                for index in arrays:
-                    arrays[index] = self._ready(index, arguments[index], arrays[index], stream)
+                for index, array in arrays.items():
+                    parameter = self.signature.parameters[index]
+                    arrays[index] = self._for(index, make_ready, parameter, arguments[index], array, stream)
                     packed[index] = arrays[index].address.to_bytes(8, "little")
                 values = [packed[index] for index in range(len(arguments))]
                 status = self._submit(function, shape, stream, values) if refused in _RETRIED else refused
@@ -143,15 +144,6 @@ class Launcher:
         device = devices()[index]
         return device, context_for(device) if context is None else context, handle
 
-    def _ready(self, index: int, value: object, array: Array, stream: int) -> Array:
-        """The array, with its producer's work ordered before `stream`."""
-        if isinstance(array, Unexported):
-            array = self._for(index, dlpack.export, value, stream)
-            self._for(index, check_array, self.signature.parameters[index], array)
-        elif array.producer_stream is not None:
-            streams.wait_for(array.producer_stream, stream)
-        return array
-
     def _submit(self, function: Function, shape: Shape, stream: int, values: list[bytes]) -> int:
         attributes = shape.attributes()
         held = ctypes.create_string_buffer(b"".join(attributes)) if attributes else None
@@ -167,6 +159,16 @@ class Launcher:
         status: int = frame.launch_function()(config, frame.as_argument(function.handle), parameters, None)
         self.frames.append(taken)
         return status
+
+
+def make_ready(parameter: Parameter, value: object, array: Array, stream: int) -> Array:
+    """The array, checked, and with its producer's work ordered before `stream`."""
+    if isinstance(array, dlpack.Unexported):
+        array = dlpack.export(value, stream if array.takes_stream else None)
+    check_array(parameter, array)
+    if array.producer_stream is not None:
+        streams.wait_for(array.producer_stream, stream)
+    return array
 
 
 def _device_index(device: Any) -> int:

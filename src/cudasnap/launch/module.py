@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cudasnap.errors import LaunchError
 from cudasnap.launch.device import Device
 from cudasnap.launch.driver import DriverError, api, call
+from cudasnap.launch.parameters import Signature, read_signature
 
 if TYPE_CHECKING:
     from cudasnap.launch.kernel import Program
@@ -54,16 +55,23 @@ def check_launchable(program: "Program", name: str) -> None:
         )
 
 
-def load(program: "Program", name: str, device: Device) -> Function:
+def load(program: "Program", expression: str, signature: Signature, device: Device) -> Function:
     """Load the kernel into the current context, which is on `device`."""
-    program = program.for_device(device.capability)
+    name, original, program = signature.name, program, program.for_device(device.capability)
+    symbol, probe = program.symbols(expression)
+    # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
+    if program is not original and (other := read_signature(expression, probe, program.source)) != signature:
+        raise LaunchError(
+            f"{name} has other parameters on {device}: {other}, not {signature}\n"
+            f'hint: compile it separately for that device, with arch="{program.arch}"'
+        )
     try:
         with _locks.setdefault(os.getpid(), threading.Lock()):
             if program.binary not in _libraries:
                 no_options: tuple[object, ...] = [], [], 0
                 library = call("cuLibraryLoadData", program.binary, *no_options, *no_options)
                 _libraries[program.binary] = library
-        handle = call("cuLibraryGetKernel", _libraries[program.binary], program.symbols(name)[0].encode())
+        handle = call("cuLibraryGetKernel", _libraries[program.binary], symbol.encode())
         # Loading is lazy. This forces it, so that a binary that does not fit fails here, with its cause.
         call("cuKernelGetFunction", handle)
     except DriverError as error:
@@ -87,7 +95,8 @@ def _refusal(program: "Program", device: Device, status: str) -> str | None:
             f"its PTX is from {made} and {driver}\n"
             f'hint: upgrade the driver, compile with output="binary", or install NVRTC {major}.{minor}'
         )
-    if status in ("CUDA_ERROR_NO_BINARY_FOR_GPU", "CUDA_ERROR_INVALID_PTX", "CUDA_ERROR_INVALID_SOURCE"):
+    # Loading is lazy, and the calls that force it report a binary for another GPU as NOT_FOUND.
+    if status.endswith(("_NO_BINARY_FOR_GPU", "_INVALID_PTX", "_INVALID_SOURCE", "ERROR_NOT_FOUND")):
         return (
             f"it was compiled for {program.arch}, and is to run on {device}\n"
             "hint: leave out arch= and CUDASNAP_ARCH, to compile for the device in use"

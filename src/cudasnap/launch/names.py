@@ -4,12 +4,21 @@ import re
 
 _COMMENTS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DECORATION = re.compile(r"\b(?:const|volatile|struct|class|enum|union|typename|__\w+__|__restrict)\b")
+_CAST = re.compile(r"static_cast\s*<.*?>\s*\((.+)\)|\(.*\)\s*\(([^()]+)\)|\(.*?\)\s*([&:\w][^()]*(?:<.*>)?)")
 _TYPE_WORDS = {"bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "__int128"}
+
+
+def plain_name(expression: str) -> str:
+    """A kernel's name, without the `&` or the cast that chose it among overloads."""
+    name = expression.strip()
+    if cast := _CAST.fullmatch(name):
+        name = cast[1] or cast[2] or cast[3]
+    return name.strip("& ")
 
 
 def parameter_names(source: str, kernel: str, count: int) -> list[str | None]:
     """The names, where every declaration of the kernel that gives one agrees."""
-    function = kernel.partition("<")[0].rpartition("::")[2].strip("& ")
+    function = kernel.partition("<")[0].rpartition("::")[2].strip()
     code = _COMMENTS_AND_STRINGS.sub(" ", source)
     declared = []
     for match in re.finditer(rf"__global__[^;{{}}]*?\b{re.escape(function)}\s*\(([^;{{}}]*)", code):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cudasnap.errors import LaunchError
 from cudasnap.launch import demangle
-from cudasnap.launch.names import parameter_names
+from cudasnap.launch.names import parameter_names, plain_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,14 +69,20 @@ _VECTOR = re.compile(r"(?:(u?)(?:char|short|int|long|longlong)|(float|double))([
 _COMPLEX = re.compile(r"(?:\w+::)*complex<(?:float|double)>")
 
 
-def read_signature(name: str, probe: str, source: str) -> Signature:
+def read_signature(expression: str, probe: str, source: str) -> Signature:
+    name = plain_name(expression)
+    if "__cs_before_cxx11" in probe:
+        raise LaunchError(
+            f"{name} was compiled as C++03, in which its parameters cannot be read and checked\n"
+            "hint: compile with -std=c++11 or later"
+        )
     if probe and "__cs_numbers" not in probe:
         raise LaunchError(f"{name} is not a __global__ function, so it cannot be launched")
     columns = _COLUMNS.search(probe)
     if columns is None:
         raise LaunchError(
             f"the compiler could not report the parameters of {name}, so no argument can be checked\n"
-            "hint: compile as C++11 or later, and #undef any macro that replaces a keyword"
+            "hint: #undef any macro that replaces a keyword"
         )
     numbers = [int(number) for number in re.findall(r"\d+", columns[1])]
     codes = re.findall(_BUILTIN, columns[2])

@@ -1,6 +1,7 @@
 """Reading whatever is passed for a pointer."""
 
 import ctypes
+import functools
 import math
 import numbers
 from typing import Any
@@ -14,10 +15,6 @@ from cudasnap.launch.values import shown
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex", "V": "void"}
 
 
-class Unexported(Array):
-    """A DLPack array of which only the device is known, until the stream has been chosen."""
-
-
 def read_pointer(value: Any) -> Array:
     if (address := raw_address(value)) is not None:
         if not 0 <= address < 1 << 64:
@@ -25,13 +22,16 @@ def read_pointer(value: Any) -> Array:
         return Array(address)
     if framework := owner_of(value):
         return framework.read(value)
-    if any(
-        base.__name__ == "Buffer" and base.__module__.startswith("cuda.core") for base in type(value).mro()
-    ):
+    return read_foreign(value)
+
+
+def read_foreign(value: Any) -> Array:
+    """What is neither an address nor a framework's array."""
+    if _is_buffer(value.__class__):
         # Through DLPack it would claim to hold int8.
         return _located(Array(int(value.handle), nbytes=value.size))
     if hasattr(value, "__dlpack__"):
-        return Unexported(0, dlpack.device_of(value))
+        return dlpack.locate(value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return _located(_read_interface(interface))
     raise TypeError(f"expected a GPU array, an address or None, got {shown(value)}")
@@ -49,6 +49,11 @@ def raw_address(value: Any) -> int | None:
     return None
 
 
+@functools.lru_cache(maxsize=64)
+def _is_buffer(kind: type) -> bool:
+    return any(base.__name__ == "Buffer" and base.__module__.startswith("cuda.core") for base in kind.__mro__)
+
+
 def _located(array: Array) -> Array:
     if array.nbytes and array.address:
         reachable, array.device = locate_address(array.address)
@@ -60,15 +65,20 @@ def _located(array: Array) -> Array:
 def _read_interface(interface: Any) -> Array:
     try:
         shape, typestr, (address, read_only) = interface["shape"], interface["typestr"], interface["data"]
-        order, kind, itemsize = typestr[0], typestr[1], int(typestr[2:].partition("[")[0])
+        dtype, itemsize = _element(typestr)
     except (KeyError, IndexError, TypeError, ValueError):
         raise ValueError(f"its __cuda_array_interface__ is malformed: {interface!r}") from None
     if interface.get("mask") is not None:
         raise ValueError("the array has a mask, which a kernel would not see\nhint: pass data and mask apart")
-    if order == ">" and itemsize > 1:
+    if typestr[0] == ">" and itemsize > 1:
         raise ValueError(f"the array is big-endian ({typestr})\nhint: swap its bytes first")
-    dtype = "bool" if kind == "b" else f"{_KINDS[kind]}{8 * itemsize}" if kind in _KINDS else typestr
     contiguous = is_contiguous(shape, interface.get("strides"), itemsize)
     nbytes = math.prod(shape) * itemsize
     stream = interface.get("stream")
     return Array(address or 0, None, dtype, itemsize, nbytes, contiguous, not read_only, stream)
+
+
+@functools.lru_cache(maxsize=64)
+def _element(typestr: str) -> tuple[str, int]:
+    kind, size = typestr[1], int(typestr[2:].partition("[")[0])
+    return "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}" if kind in _KINDS else typestr, size

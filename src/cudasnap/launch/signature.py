@@ -4,8 +4,14 @@
 # the full types, all of the element where a parameter is a pointer. Numbers and builtin types are never
 # mangled as back references, so a type too exotic to demangle is still packed correctly. Every identifier is
 # reserved, since the user's macros (`T`, `N`, `#define int long`) are still in force here.
+# C++03 cannot describe anything, so there the name only says that it is C++03.
 PROBE_SOURCE = """
 
+#if __cplusplus < 201103L
+struct __cs_before_cxx11;
+#undef decltype
+#define decltype(...) __cs_before_cxx11
+#else
 typedef decltype(0ULL) __cs_n;
 template <__cs_n...> struct __cs_numbers;
 template <class...> struct __cs_builtins;
@@ -45,6 +51,7 @@ template <class... __t> struct __cs_all {
 template <class... __t>
 __device__ typename __cs_all<__cs_param<__t>...>::__is __cs_describe(void (*)(__t...));
 __device__ void __cs_describe(...);
+#endif
 #if __cplusplus >= 201402L && !defined(__HIPCC_RTC__)
 template <class __t> __device__ decltype('a') __cudasnap_signature;
 #else

@@ -19,6 +19,8 @@ def read_stream(stream: Any) -> tuple[int, int | None]:
         handle: Any = stream
     elif is_instance(stream, "torch.cuda", "Stream"):
         return stream.cuda_stream, stream.device_index
+    elif is_instance(stream, "torch", "Stream") and stream.device.type == "cuda":  # torch.accelerator's
+        return _torch_handle(stream), stream.device_index
     elif (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
         version, handle = protocol() if callable(protocol) else protocol
         if version != 0:
@@ -32,6 +34,15 @@ def read_stream(stream: Any) -> tuple[int, int | None]:
     if not 0 <= handle < 1 << 64:
         raise ValueError(f"stream {shown(handle)} is not a handle")
     return int(handle), None
+
+
+def _torch_handle(stream: Any) -> int:
+    handle: int | None = getattr(stream, "native_handle", None)
+    if handle is None:
+        raise TypeError(
+            "this torch does not give the handle of a torch.Stream\nhint: use a torch.cuda.Stream"
+        )
+    return handle
 
 
 def current_stream(frameworks: Iterable[Framework], device: int) -> int:
@@ -48,9 +59,17 @@ def wait_for(producer: int, stream: int) -> None:
     """Hold later work on `stream` until the producer's is done. The host does not wait."""
     # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.
     producer, stream = producer or LEGACY, stream or LEGACY
-    # A capture may not depend on work outside it: the wait would fail and spoil the graph.
-    if producer == stream or (_is_capturing(stream) and not _is_capturing(producer)):
+    if producer == stream:
         return
+    # No wait may cross the edge of a capture: it would fail and spoil the graph.
+    if not _is_capturing(producer):
+        if _is_capturing(stream):
+            return
+    elif stream == LEGACY:
+        raise ValueError(
+            f"its stream {producer:#x} is capturing a graph, which the default stream cannot join\n"
+            "hint: pass that stream as stream="
+        )
     with pushed(call("cuStreamGetCtx", producer)):  # an event is recorded only in its own context
         event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
     try:

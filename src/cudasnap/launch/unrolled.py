@@ -16,25 +16,27 @@ from cudasnap.launch import frame, streams
 from cudasnap.launch.device import devices
 from cudasnap.launch.driver import api, call
 from cudasnap.launch.frameworks import TORCH, Framework, owner_of
-from cudasnap.launch.launcher import Launcher
+from cudasnap.launch.launcher import Launcher, make_ready
 from cudasnap.launch.parameters import Parameter
-from cudasnap.launch.pointers import raw_address
+from cudasnap.launch.pointers import raw_address, read_foreign
 from cudasnap.launch.values import CODES, pack_value
 
+# `submit` is outside the `try`: if a signal handler raises as it returns, the kernel must not run twice.
 _TEMPLATE = """
 def launch({positional}*extra, {keywords}, **others):
     if {same_types} and not extra and not others:
-        status = 0
         try:
-            if {guards}:
-                buffer, config, parameters = taken = take()
-                pack(buffer, 0, {values})
-                status = submit(config, {function}, parameters, None)
-                give(taken)
-                if not status:
-                    return
+            if not ({guards}):
+                raise ValueError
+            buffer, config, parameters = taken = take()
+            pack(buffer, 0, {values})
         except Exception:
-            pass
+            status = 0
+        else:
+            status = submit(config, {function}, parameters, None)
+            give(taken)
+            if not status:
+                return
         return check([{arguments}], {options}, status)
     given = [value for value in [{arguments}] if value is not absent]
     named = {{name: value for name, value in {options}.items() if value is not absent}}
@@ -55,6 +57,7 @@ def unroll(
         for index, parameter in enumerate(launcher.signature.parameters):
             writer.argument(f"a{index}", parameter, arguments[index])
         function = writer.placement(options)
+        writer.readiness()
         writer.configuration(options)
     except _NotUnrolled:
         return None
@@ -102,6 +105,7 @@ class _Writer:
         self.framework: Framework | None = None
         self.claims: list[str] = []  # expressions that must all give the device
         self.stream = ""
+        self.foreign: dict[str, Parameter] = {}  # the arguments that come through a protocol
 
     def bind(self, value: object) -> str:
         name = f"c{len(self.scope)}"
@@ -124,7 +128,12 @@ class _Writer:
                 name if type(value) is int else "0" if value is None else f"{self.bind(raw_address)}({name})"
             )
         framework = owner_of(value)
-        if framework is None or self.framework not in (None, framework):
+        if framework is None:
+            self.foreign[name] = parameter
+            self.guards.append(f"(of_{name} := {self.bind(read_foreign)}({name}))")
+            self.claims.append(f"(on if of_{name}.device is None else of_{name}.device)")
+            return f"of_{name}.address"
+        if self.framework not in (None, framework):
             raise _NotUnrolled
         self.framework = framework
         self.claims.append(framework.device.format(name))
@@ -145,21 +154,22 @@ class _Writer:
             raise _NotUnrolled
         if "cooperative" in options:
             self.guards.append("not cooperative")
-        several = len(devices()) > 1
+        # A producer works in the current context, so even with one device there must be the right one.
+        placed = len(devices()) > 1 or bool(self.foreign)
         if options.get("stream") is not None:
             self.stream = "stream"
             if type(options["stream"]) is not int:
                 self.guards.append(f"(read := {self.bind(streams.read_stream)}(stream))")
                 self.stream = "read[0]"
                 self.claims.append("(on if read[1] is None else read[1])")
-            if several:
+            if placed:
                 self.guards.append(f"{self.bind(_in_current_context)}({self.stream})")
         elif self.framework:
-            self.stream = f"{self.bind(self.framework.current_stream())}({'on' if several else 0})"
+            self.stream = f"{self.bind(self.framework.current_stream())}({'on' if placed else 0})"
         if options.get("device") is not None:
-            self.guards.append(f"device == {'on' if several else 0}")
+            self.guards.append(f"device == {'on' if placed else 0}")
         alike = len({device.capability for device in devices()}) == 1
-        if not several or (alike and not self.claims and options.keys() == {"grid", "block"}):
+        if not placed or (alike and not self.claims and options.keys() == {"grid", "block"}):
             # Any context is on a device that runs this binary, and the driver reads the current one itself.
             function = next(iter(self.functions.values()))
             if "shared_mem" in options:
@@ -171,7 +181,15 @@ class _Writer:
         if "shared_mem" in options:
             self.guards.append(f"shared_mem <= {self.bind(self.functions)}[on].max_dynamic_shared")
         functions = self.functions
-        return f"{self.bind(functools.cache(lambda on: frame.as_argument(functions[on].handle)))}(on)"
+        handle_on = functools.cache(lambda on: frame.as_argument(functions[on].handle))
+        self.guards.append(f"(function := {self.bind(handle_on)}(on))")
+        return "function"
+
+    def readiness(self) -> None:
+        """These come last, since a producer may be given only a stream of its own device."""
+        for name, parameter in self.foreign.items():
+            arguments = f"{self.bind(parameter)}, {name}, of_{name}, {self.stream or 0}"
+            self.guards.append(f"(of_{name} := {self.bind(make_ready)}({arguments}))")
 
     def configuration(self, options: dict[str, Any]) -> None:
         """Put the CUlaunchConfig ahead of the arguments. What is left out is packed as zeros."""

@@ -12,6 +12,7 @@
 #include <elf.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,7 @@ static int stream_count;
 static __thread CUcontext stack[64];
 static __thread int depth;
 int standin_loads, standin_events; /* libraries loaded, and events alive */
+int standin_signal;                /* if set, it arrives during each launch */
 
 static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
 #define NEED(condition, error) if (!(condition)) return CUDA_ERROR_##error
@@ -143,7 +145,7 @@ CUresult cuMemFree(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **out, CUdeviceptr address) {
-  READY;
+  NEED(noop || owner == getpid(), NOT_INITIALIZED); /* the system call would be timed as the caller's cost */
   struct block *found = block_at((void *)address);
   for (unsigned i = 0; i < count; i++) {
     int *value = out[i];
@@ -226,6 +228,10 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   READY; TRY(resolve(&stream));
+  if (event->captured && stream == &stream->context->legacy) { /* which no capture can take in */
+    event->stream->spoiled = 1;
+    return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  }
   NEED(!(stream->spoiled |= stream->capture && !event->captured), STREAM_CAPTURE_ISOLATION);
   return enqueue(stream, (struct work){.awaited = event->stream, .until = event->until});
 }
@@ -262,6 +268,7 @@ CUresult cuGetErrorName(CUresult error, const char **out) {
   NAME(INVALID_CONTEXT); NAME(NO_BINARY_FOR_GPU); NAME(INVALID_PTX); NAME(UNSUPPORTED_PTX_VERSION);
   NAME(INVALID_HANDLE); NAME(NOT_FOUND); NAME(ILLEGAL_ADDRESS); NAME(COOPERATIVE_LAUNCH_TOO_LARGE);
   NAME(NOT_SUPPORTED); NAME(INVALID_CLUSTER_SIZE); NAME(STREAM_CAPTURE_ISOLATION);
+  NAME(STREAM_CAPTURE_IMPLICIT); NAME(CONTEXT_IS_DESTROYED);
   *out = NULL;
   return CUDA_ERROR_INVALID_VALUE;
 }

@@ -59,7 +59,7 @@ static CUresult runs_on(CUkernel kernel, int device) {
   return CUDA_SUCCESS;
 }
 CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
-  IN_CONTEXT; TRY(runs_on(kernel, CURRENT->device));
+  IN_CONTEXT; NEED(!runs_on(kernel, CURRENT->device), NOT_FOUND); /* the only such error that it documents */
   GIVE(out, (CUfunction)kernel);
 }
 CUresult cuKernelGetAttribute(int *out, CUfunction_attribute which, CUkernel kernel, CUdevice device) {
@@ -111,7 +111,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   READY;
   CUstream stream = config->hStream;
   CUkernel kernel = (CUkernel)function;
-  TRY(resolve(&stream)); TRY(stream->context->fault);
+  TRY(resolve(&stream)); NEED(stream->context->references, CONTEXT_IS_DESTROYED); TRY(stream->context->fault);
   struct launch launch = {{config->gridDimX, config->gridDimY, config->gridDimZ},
                           {config->blockDimX, config->blockDimY, config->blockDimZ}, {1, 1, 1}};
   int device = stream->context->device;
@@ -123,6 +123,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   launch.arguments = calloc(entry->count, sizeof(void *));
   for (int i = 0; i < entry->count; i++)
     launch.arguments[i] = memcpy(aligned_alloc(64, (entry->sizes[i] | 63) + 1), arguments[i], entry->sizes[i]);
+  if (standin_signal) raise(standin_signal);
   return enqueue(stream, (struct work){kernel, launch});
 }
 
