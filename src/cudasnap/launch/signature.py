@@ -7,7 +7,7 @@
 # C++03 cannot describe anything, so there the name only says that it is C++03.
 PROBE_SOURCE = """
 
-#if __cplusplus < 201103L
+#if __cplusplus < 201103L && !defined(__cpp_variadic_templates)
 struct __cs_before_cxx11;
 #undef decltype
 #define decltype(...) __cs_before_cxx11
