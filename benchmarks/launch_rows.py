@@ -23,7 +23,7 @@ CORE = "cuda.core", "launch(stream, LaunchConfig(grid=4, block=256), core, addre
 WORK = [
     ("Checked launch, three torch tensors and an int", "tensor", TORCH, 5),
     ("Launch with raw addresses and a per-call grid", "address", CORE, 1),
-    ("Checked launch, three DLPack arrays", "exported", TORCH, None),
+    ("Checked launch, three DLPack arrays, without the producer's cost", "exported", TORCH, None),
     ("Checked launch, three `__cuda_array_interface__` arrays", "memory", TORCH, None),
 ]
 
@@ -57,6 +57,16 @@ def measure() -> list[tuple[float, float]]:
     # Only the calls that a CPU build lacks are replaced, by cheaper ones, which favours torch.
     stream = type("Stream", (), {"_as_parameter_": property(lambda self: ctypes.c_void_p(0))})()
     torch.cuda.current_stream = lambda: stream
+    # One capsule for every export, or making it would be most of the time. It is only ever borrowed.
+    capsule = rig.Exported(memory).__dlpack__(stream=1, max_version=(1, 1))
+
+    class Exported:
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, *, stream, max_version, copy):
+            return capsule
+
     scope = {
         **vars(cuda.core),
         "kernel": program["add"],
@@ -65,7 +75,7 @@ def measure() -> list[tuple[float, float]]:
         "stream": cuda.core.Stream.from_handle(gpu.stream()),
         "tensor": rig.tensor_at(memory.host, memory.address),
         "address": memory.address,
-        "exported": rig.Exported(memory),
+        "exported": Exported(),
         "memory": memory,
     }
 
