@@ -46,7 +46,7 @@ def rows() -> Iterator[Row]:
             cache=f", cache=FileStreamProgramCache({directory + '/theirs'!r})",
         )
         yield from fresh_rows(
-            "Fresh: import and a cached kernel",
+            "Import and a cached kernel",
             "cuda.core with its disk cache",
             OURS.format(source=repr(SAXPY)),
             cached,
@@ -54,7 +54,7 @@ def rows() -> Iterator[Row]:
             env,
         )
         yield from fresh_rows(
-            "Fresh: import and an uncached small kernel",
+            "Import and an uncached small kernel",
             "cuda.core",
             OURS.format(source=UNSEEN),
             CUDA_CORE.format(source=UNSEEN, imports="", cache=""),

@@ -8,8 +8,10 @@ import statistics
 import subprocess
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))  # for `support`
@@ -59,6 +61,17 @@ def fresh(code: str, env: Env | None = None, setup: str = "") -> float:
     return measure("\n".join((textwrap.dedent(setup), start, textwrap.dedent(code), stop)), env)
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """In a virtual machine, starting on the other core adds a millisecond, as much as a whole hit."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def fresh_rows(
     work: str,
     peer: str,
@@ -70,11 +83,10 @@ def fresh_rows(
 ) -> list[Row]:
     """Two pieces of code in fresh interpreters: bare, and with numpy imported already."""
     rows = []
-    for suffix, setup, target in zip(("", ", after numpy"), ("", "import numpy"), targets, strict=True):
-        times = interleaved(
-            lambda s=setup: fresh(ours, env, s), lambda s=setup: fresh(theirs, env, s), rounds
-        )
-        rows.append(Row(work + suffix, peer, *times, target))
+    with one_core():
+        for suffix, setup, target in zip(("", ", after numpy"), ("", "import numpy"), targets, strict=True):
+            times = interleaved(partial(fresh, ours, env, setup), partial(fresh, theirs, env, setup), rounds)
+            rows.append(Row(work + suffix, peer, *times, target))
     return rows
 
 

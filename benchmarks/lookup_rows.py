@@ -7,6 +7,7 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import Row, environ, fresh, fresh_rows, interleaved, measure
@@ -22,18 +23,28 @@ MISSING = """
         pass
 """
 PEER_MISSING = 'from cuda import pathfinder; assert not pathfinder.find_nvidia_header_directory("cutensor")'
+PEER_LOADS = """
+from cuda import pathfinder as p
+for name in p.SUPPORTED_NVIDIA_LIBNAMES:
+    try:
+        p.load_nvidia_dynamic_lib(name)
+    except RuntimeError:
+        pass
+"""
 # cuda-pathfinder has no public way to find a library without loading it, so this takes its search steps.
-PEER_INVENTORY = """
+PEER_SEARCHES = """
 from cuda import pathfinder as p
 from cuda.pathfinder._dynamic_libs import search_steps as s
 from cuda.pathfinder._dynamic_libs.lib_descriptor import LIB_DESCRIPTORS
 from cuda.pathfinder._dynamic_libs.search_platform import search_context
 from cuda.pathfinder._utils.platform_aware import current_platform
-from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
 for library in LIB_DESCRIPTORS.values():
     if library.linux and library.packaged_with != "driver":
         context = search_context(library, current_platform())
         s.run_find_steps(context, (*s.EARLY_FIND_STEPS, *s.LATE_FIND_STEPS))
+"""
+PEER_FINDS = """
+from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
 for find, names in (
     (p.find_nvidia_header_directory, HEADER_DESCRIPTORS),
     (p.find_nvidia_binary_utility, p.SUPPORTED_BINARY_UTILITIES),
@@ -46,6 +57,8 @@ for find, names in (
         except RuntimeError:
             pass
 """
+PEER_EVERY_NAME, PEER_INVENTORY = PEER_LOADS + PEER_FINDS, PEER_SEARCHES + PEER_FINDS
+DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
 SLOW_DISK = """
 import builtins, os, time
 import anyio, asyncio, cudasnap.discovery as discovery
@@ -77,9 +90,14 @@ def rows() -> Iterator[Row]:
     ours = 'import cudasnap; cudasnap.load_library("nvrtc")'
     theirs = 'from cuda import pathfinder; pathfinder.load_nvidia_dynamic_lib("nvrtc")'
     yield from fresh_rows('Import and `load_library("nvrtc")`', PEER, ours, theirs, (4, 3.5))
-    yield Row(
-        "Empty cache: the whole inventory", PEER, *interleaved(cold, lambda: fresh(PEER_INVENTORY), 15), 1.3
-    )
+    for peer, code, target in (
+        (f"{PEER}, asked for each name", PEER_EVERY_NAME, 1.3),
+        (f"{PEER}'s file search alone", PEER_INVENTORY, 1.3),
+        ("importing our dependencies alone", DEPENDENCIES, None),
+    ):
+        yield Row(
+            "Empty cache: the whole inventory", peer, *interleaved(cold, partial(fresh, code), 21), target
+        )
     times = interleaved(lambda: slow_discovery(serial=False), lambda: slow_discovery(serial=True), 5)
     yield Row("Discovery, 2 ms added to each file operation", "our strategies in turn", *times, 2)
 

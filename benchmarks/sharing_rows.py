@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import Row, environ, fresh, interleaved
+from harness import Row, environ, fresh, interleaved, one_core
 
 from support import wheels
 
@@ -24,17 +24,17 @@ for number in range({count} - 1):
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as scratch:
-        base = {"PYTHONPATH": wheels.site(*wheels.CU129)}
+    with one_core(), tempfile.TemporaryDirectory() as scratch:
+        base = {"PYTHONPATH": wheels.site(*wheels.CU130)}
         few, many = (base | {"CUDASNAP_CACHE_DIR": os.path.join(scratch, name)} for name in ("few", "many"))
         for env, count in ((few, 10), (many, 10_000)):
             fresh(COMPILE + FILL.format(count=count), env)
         hits = (partial(fresh, COMPILE + "; assert program.from_cache", env) for env in (many, few))
-        yield Row("Fresh: a cached kernel among 10,000", "the same among 10", *interleaved(*hits, 41))
+        yield Row("Import and a cached kernel among 10,000", "the same among 10", *interleaved(*hits, 41))
 
         export = Path(scratch, "cuda.json")
         export.write_bytes(
             subprocess.check_output([sys.executable, "-m", "cudasnap", "export"], env=environ(few))
         )
         lookups = (partial(fresh, LOOKUP, env) for env in (few | {"CUDASNAP_SNAPSHOT": export}, few))
-        yield Row("Fresh: import and a pinned lookup", "the same, not pinned", *interleaved(*lookups, 41))
+        yield Row("Import and a pinned lookup", "the same, not pinned", *interleaved(*lookups, 41))

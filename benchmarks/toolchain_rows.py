@@ -15,5 +15,5 @@ def rows() -> Iterator[Row]:
     # cuda-pathfinder does not look on PYTHONPATH, and would be timed on its slowest fallback.
     env = {"PYTHONPATH": site, "CUDA_HOME": site / "nvidia/cu13"}
     yield from fresh_rows(
-        "Fresh: import and `cuda_home()`", "cuda-pathfinder, for nvcc", OURS, THEIRS, (15, 15), env
+        "Import and `cuda_home()`", "cuda-pathfinder, for nvcc", OURS, THEIRS, (15, 15), env
     )
