@@ -7,8 +7,8 @@ from cudasnap.discovery.probe import Probe
 
 _TORCH_CUDA = re.compile(rb"""^cuda\b[^=\n]*=\s*['"]([0-9]{1,2})\.""", re.M)
 _DISTS = {
-    "CuPy": ("cupy", re.compile(r"cupy_cuda([0-9]{2})[0-9x]-.*\.dist-info")),
-    "JAX": ("jax_plugins", re.compile(r"jax_cuda([0-9]{2})_(?:plugin|pjrt)-.*\.dist-info")),
+    "CuPy": ("cupy", r"cupy_cuda([0-9]{2})[0-9x]-.*\.dist-info"),
+    "JAX": ("jax_plugins", r"jax_cuda([0-9]{2})_(?:plugin|pjrt)-.*\.dist-info"),
 }
 
 
@@ -27,5 +27,5 @@ def frameworks(probe: Probe) -> tuple[tuple[str, int], ...]:
             (probe.listdir(site) for site in probe.host.sites if directory in probe.listdir(site)),
             frozenset[str](),
         )
-        found += [(name, int(m[1])) for m in map(pattern.fullmatch, sorted(names)) if m]
+        found += [(name, int(m[1])) for each in sorted(names) if (m := re.fullmatch(pattern, each))]
     return tuple(found)

@@ -9,7 +9,7 @@ from cudasnap.discovery.places import numbers
 
 # `.alt` builds and 32-bit DLLs fit neither pattern's stem, so they are never seen.
 _SHARED_OBJECT = re.compile(r"lib([^.]+)\.so((?:\.[0-9].*)?)")
-_DLL = re.compile(r"([a-z][a-z_-]*?|nvtx3interop)(?:64|70|0[0-9]{3})?(?:_([0-9][0-9_.]*))?\.dll")
+_DLL = r"([a-z][a-z_-]*?|nvtx3interop)(?:64|70|0[0-9]{3})?(?:_([0-9][0-9_.]*))?\.dll"
 _STEMS = {stem.lower(): spec for spec in SPECS if spec.kind == "library" for stem in spec.files}
 _PREFIXES = {f"lib{stem}" for spec in SPECS if spec.kind == "library" for stem in spec.files}
 _PATTERNS = {
@@ -26,7 +26,7 @@ def _exact(windows: bool) -> dict[str, Spec]:
 
 def parse_library(name: str, windows: bool) -> tuple[Spec, tuple[int, ...]] | None:
     """A library's row, and the numbers in its name."""
-    match = _DLL.fullmatch(name.lower()) if windows else _SHARED_OBJECT.fullmatch(name)
+    match = re.fullmatch(_DLL, name.lower()) if windows else _SHARED_OBJECT.fullmatch(name)
     spec = _STEMS.get(match[1].lower()) if match else None
     if match is None or spec is None:
         return None

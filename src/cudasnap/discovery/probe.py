@@ -8,6 +8,7 @@ from cudasnap.cache import ABSENT
 from cudasnap.cache.stamps import settled_stat
 from cudasnap.host import Host
 from cudasnap.model import Problem
+from cudasnap.selection.findings import Candidate
 
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
 # These last as long as the stamps do. Any other error may be gone on the next try.
@@ -24,6 +25,7 @@ class Probe:
         self.facts: dict[str, bytes] = {}
         self.problems: set[Problem] = set()
         self.repeatable = True
+        self.scanned: dict[object, list[Candidate]] = {}
         self._stats: dict[str, os.stat_result | None] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._contents: dict[tuple[str, int], bytes] = {}

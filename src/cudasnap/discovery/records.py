@@ -12,7 +12,7 @@ from cudasnap.discovery.probe import Probe
 from cudasnap.selection.findings import Candidate
 
 _DIST_INFO = re.compile(r"([\w.]+?)(?:_cu([0-9]+))?-([0-9][^-]*)\.dist-info")
-_CONDA_META = re.compile(r"(.+?)(?:_(?:linux|win)-\w+)?-([0-9][^-]*)-[^-]+\.json")
+_CONDA_META = r"(.+?)(?:_(?:linux|win)-\w+)?-([0-9][^-]*)-[^-]+\.json"
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ def read_records(probe: Probe, place: Place) -> Records:
     if place.style == "conda":
         # Only the names are read: some of these files are close to a megabyte.
         directory = os.path.join(place.root, "conda-meta")
-        matches = filter(None, map(_CONDA_META.fullmatch, sorted(probe.listdir(directory))))
+        matches = filter(None, map(re.compile(_CONDA_META).fullmatch, sorted(probe.listdir(directory))))
         return {m[1]: [Record(m[2], os.path.join(directory, m[0]))] for m in matches}
     if path := probe.below(place.root, "version.json"):
         return _version_json(probe, path)

@@ -16,6 +16,13 @@ _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 
 
 def scan(probe: Probe, place: Place) -> list[Candidate]:
+    # The default toolkit is commonly reached by CUDA_HOME, PATH, the loader and its own path.
+    if place not in probe.scanned:
+        probe.scanned[place] = _scan(probe, place)
+    return probe.scanned[place]
+
+
+def _scan(probe: Probe, place: Place) -> list[Candidate]:
     found: list[Candidate] = []
     seen = set()
     for relative in place.dirs:

@@ -15,9 +15,9 @@ from cudasnap.selection.findings import Candidate
 Release = tuple[int, int | None]
 
 _CUDART_VERSION = re.compile(rb"#\s*define\s+CUDART_VERSION\s+([0-9]{4,5})\b")
-_HIP_VERSION = re.compile(rb"#\s*define\s+HIP_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)")
+_HIP_VERSION = rb"#\s*define\s+HIP_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)"
 _MAJOR_DIR = re.compile(r"[/\\]cu([0-9]{2})(?=[/\\])")
-_RELEASE_IN_NAME = re.compile(r"(?:cuda-|v)([0-9]{1,2}\.[0-9]+)")
+_RELEASE_IN_NAME = r"(?:cuda-|v)([0-9]{1,2}\.[0-9]+)"
 
 
 def name_facts(library: Candidate, real: str, windows: bool) -> Candidate:
@@ -61,8 +61,8 @@ def _from_contents(probe: Probe, place: Place, candidate: Candidate) -> Candidat
         if match := _CUDART_VERSION.search(start):
             return replace(candidate, major=int(match[1]) // 1000, minor=int(match[1]) % 1000 // 10)
     if candidate.spec.id == "headers hip":
-        parts = _HIP_VERSION.findall(
-            probe.read(os.path.join(candidate.path, "hip", "hip_version.h"), 1 << 12)
+        parts = re.findall(
+            _HIP_VERSION, probe.read(os.path.join(candidate.path, "hip", "hip_version.h"), 1 << 12)
         )
         return replace(candidate, version=b".".join(parts).decode() or None)
     in_dir = place.style == "wheel" and _MAJOR_DIR.search(candidate.path, len(place.root))
@@ -123,7 +123,7 @@ def _root_release(place: Place, records: Records, found: list[Candidate]) -> Rel
         releases = {c.cuda for c in found if c.cuda and not c.flaw}
         exact = {release for release in releases if "." in release}
         majors = {release.partition(".")[0] for release in releases}
-        named = _RELEASE_IN_NAME.fullmatch(os.path.basename(place.root))
+        named = re.fullmatch(_RELEASE_IN_NAME, os.path.basename(place.root))
         if named and majors <= {named[1].partition(".")[0]}:
             stated = [named[1]]
         elif len(majors) == 1:
