@@ -81,4 +81,4 @@ def _cub_rows(env: dict[str, object]) -> Iterator[Row]:
         return timed(step, setup=step)
 
     times = interleaved(lambda: second(True), lambda: second(False), 5)
-    yield Row("A second cub kernel with `auto_pch`", "without", *times, 2)
+    yield Row("A second cub kernel with `auto_pch`", "the same without it", *times, 2)
