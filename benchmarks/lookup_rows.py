@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import Row, environ, fresh, fresh_rows, interleaved, measure
+from harness import Row, environ, fresh, fresh_rows, interleaved, measure, one_core
 
 PEER = "cuda-pathfinder"
 FOUND = 'import cudasnap; cudasnap.find_header_dir("cudart")'
@@ -83,6 +83,11 @@ print(resident() - before)
 
 
 def rows() -> Iterator[Row]:
+    with one_core():
+        yield from _rows()
+
+
+def _rows() -> Iterator[Row]:
     yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (25, 20), rounds=41)
     yield from fresh_rows(
         "Import and first lookup, not found", PEER, MISSING, PEER_MISSING, (25, 20), rounds=41
