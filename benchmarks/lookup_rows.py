@@ -62,7 +62,6 @@ DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
 SLOW_DISK = """
 import builtins, os, time
 import anyio, asyncio, cudasnap.discovery as discovery
-from cudasnap.discovery.concurrently import run_serially
 from cudasnap.discovery.probe import Probe
 from cudasnap.host import Host
 host = Host()
@@ -71,7 +70,7 @@ def slowed(function):
     return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
 os.stat, os.lstat, os.listdir, builtins.open = map(slowed, (os.stat, os.lstat, os.listdir, open))
 if {serial}:
-    discovery.run_concurrently = lambda tasks, deadline: run_serially(tasks)
+    discovery.run_concurrently = lambda tasks, deadline: {{name: task() for name, task in tasks.items()}}
 """
 MEMORY = """
 def resident():

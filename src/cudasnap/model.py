@@ -147,6 +147,10 @@ def spec_id(component: Component) -> str:
     return f"{component.kind} {component.name.lower()}"
 
 
+def rejections(snapshot: Snapshot, spec: Spec) -> list[Rejected]:
+    return [r for r in snapshot.rejected if (r.kind, r.name) == (spec.kind, spec.name)]
+
+
 def blocker(snapshot: Snapshot, what: str) -> Problem | None:
     """The problem that fails a component's id, BUILD or ALL_CUDA."""
     spec = BY_ID.get(what)
@@ -164,11 +168,7 @@ def why_missing(snapshot: Snapshot, spec: Spec) -> str:
     """The message for a component that a snapshot lacks."""
     scope = f" for CUDA {snapshot.cuda}" if snapshot.cuda and spec.family == "cuda" else ""
     lines = [f"{spec.kind} {spec.name} was not found{scope}"]
-    lines += [
-        f"  rejected {r.path}: {r.reason}"
-        for r in snapshot.rejected
-        if r.name == spec.name and r.kind == spec.kind
-    ]
+    lines += [f"  rejected {r.path}: {r.reason}" for r in rejections(snapshot, spec)]
     if snapshot.sources and spec.family != "driver":
         lines.append(f"  CUDASNAP_SOURCES limits the search to {', '.join(snapshot.sources)}")
     if problem := blocker(snapshot, spec.id):

@@ -11,6 +11,11 @@ COARSE_TICK_NS = 2_000_000_000
 UNSETTLED = b"?"  # matches no stamp
 
 
+def tick_of(*times: int) -> int:
+    """The tick of the clock that gave these timestamps, in nanoseconds."""
+    return FINE_TICK_NS if any(moment % 10**9 for moment in times) else COARSE_TICK_NS
+
+
 def settled_stat(path: str) -> tuple[os.stat_result, bytes]:
     """A path's status and stamp, to be taken before it is read.
 
@@ -20,7 +25,7 @@ def settled_stat(path: str) -> tuple[os.stat_result, bytes]:
     for _ in range(3):
         status = os.stat(path)
         times = (status.st_mtime_ns, status.st_ctime_ns)
-        tick = FINE_TICK_NS if any(moment % 10**9 for moment in times) else COARSE_TICK_NS
+        tick = tick_of(*times)
         now = time.time_ns()
         waits = [moment + tick - now for moment in times if abs(now - moment) < tick]
         if not waits:

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from cudasnap.cache import MAGIC, Entry, bucket_dir, digest, encode, entry_name, is_trusted
-from cudasnap.cache.files import CREATE, try_lock
-from cudasnap.cache.files import temporary_name as temporary_name
+from cudasnap.cache.files import CREATE, temporary_name, try_lock
 from cudasnap.cache.prune import after_write
 
 

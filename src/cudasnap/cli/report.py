@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from cudasnap import lookup
 from cudasnap.catalog import SPECS, Spec, nearest
 from cudasnap.cli.output import as_text, print_json, print_problems, print_table
-from cudasnap.model import Snapshot, why_missing
+from cudasnap.model import Snapshot, rejections, why_missing
 
 
 def add_arguments(command: str, parser: ArgumentParser) -> None:
@@ -72,7 +72,7 @@ def _explain(options: Namespace) -> int:
 
 
 def _verdicts(snapshot: Snapshot, spec: Spec) -> list[dict[str, object]]:
-    losers = [r for r in snapshot.rejected if (r.kind, r.name) == (spec.kind, spec.name)]
+    losers = rejections(snapshot, spec)
     winners = [c for c in snapshot.components if (c.kind, c.name) == (spec.kind, spec.name)]
     if winners and winners[0].source == "override":
         why = "an override names it, or the compiler that it belongs to"

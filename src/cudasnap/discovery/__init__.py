@@ -22,7 +22,7 @@ _LAST = len(STRATEGIES) + 1
 
 def search(probe: Probe) -> Findings:
     sources = _sources(probe.getenv("CUDASNAP_SOURCES"))
-    tasks = search_tasks(probe, sources)
+    tasks = _tasks(probe, sources)
     results = run_concurrently(tasks, DEADLINE)
     positions = {"override": 0, "framework": 1, "driver": _LAST} | {s: i for i, s in enumerate(sources, 1)}
     done = [results[name] for name in tasks if name in results]
@@ -36,7 +36,7 @@ def search(probe: Probe) -> Findings:
     )
 
 
-def search_tasks(probe: Probe, sources: Iterable[str]) -> dict[str, Callable[[], Findings]]:
+def _tasks(probe: Probe, sources: Iterable[str]) -> dict[str, Callable[[], Findings]]:
     tasks: dict[str, Callable[[], Findings]] = {
         source: partial(_source, probe, source, position) for position, source in enumerate(sources, 1)
     }

@@ -12,10 +12,6 @@ _T = TypeVar("_T")
 HEAD_START = 0.015
 
 
-def run_serially(tasks: Mapping[str, Callable[[], _T]]) -> dict[str, _T]:
-    return {name: task() for name, task in tasks.items()}
-
-
 def run_concurrently(tasks: Mapping[str, Callable[[], _T]], deadline: float) -> dict[str, _T]:
     """The results of the tasks that finish in time. Only a thread that hangs is left behind."""
     waiting = list(tasks)[::-1]

@@ -11,7 +11,7 @@ from cudasnap.discovery.places import numbers
 _SHARED_OBJECT = re.compile(r"lib([^.]+)\.so((?:\.[0-9].*)?)")
 _DLL = r"([a-z][a-z_-]*?|nvtx3interop)(?:64|70|0[0-9]{3})?(?:_([0-9][0-9_.]*))?\.dll"
 _STEMS = {stem.lower(): spec for spec in SPECS if spec.kind == "library" for stem in spec.files}
-_PREFIXES = {f"lib{stem}" for spec in SPECS if spec.kind == "library" for stem in spec.files}
+LIBRARY_PREFIXES = {f"lib{stem}" for spec in SPECS if spec.kind == "library" for stem in spec.files}
 _PATTERNS = {
     False: {"tool": "{}", "static-library": "lib{}.a", "bitcode": "lib{}.bc"},
     True: {"tool": "{}.exe", "static-library": "{}.lib", "bitcode": "lib{}.bc"},
@@ -43,7 +43,9 @@ def binaries(names: Iterable[str], windows: bool) -> Iterator[tuple[Spec, str]]:
     """
     exact = _exact(windows)
     # A system directory has thousands of names, so the patterns see only those that start well.
-    likely = [name for name in names if windows or name in exact or name.partition(".")[0] in _PREFIXES]
+    likely = [
+        name for name in names if windows or name in exact or name.partition(".")[0] in LIBRARY_PREFIXES
+    ]
     libraries: dict[Spec, dict[tuple[int, ...], str]] = {}
     for name in sorted(likely, key=lambda name: (len(name), name)):
         if spec := exact.get(name.lower() if windows else name):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from ctypes import byref, c_char_p
 
 from cudasnap.cache import is_trusted, stamp, store
+from cudasnap.cache.files import temporary_name
 from cudasnap.errors import CompileError
 from cudasnap.jit.depends import Walk
 from cudasnap.jit.request import HEADERS_BUCKET, Request
@@ -83,7 +84,7 @@ def _unpack_into_cache(library: Library, directory: str) -> bool:
 
     if store.writable_bucket(HEADERS_BUCKET) is None:
         return False
-    fresh, damaged = store.temporary_name(directory), store.temporary_name(directory)
+    fresh, damaged = temporary_name(directory), temporary_name(directory)
     with suppress(OSError):
         try:
             os.mkdir(fresh, 0o700)

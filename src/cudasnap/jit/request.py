@@ -64,10 +64,7 @@ class Request:
 
     def sealed(self) -> "Request":
         """Note which file the identity was read from, since an upgrade may replace it before it is loaded."""
-        fields = self.snapshot_entry().facts.split(b"\0")
-        self.library_fact = dict(zip(fields[::2], fields[1::2], strict=False)).get(
-            os.fsencode(self.library), b""
-        )
+        self.library_fact = self.snapshot_entry().fact(self.library)
         return self
 
     def bundle_dir(self) -> str | None:

@@ -10,7 +10,7 @@ from hashlib import sha256
 from stat import S_ISREG
 
 from cudasnap.cache import ABSENT, Entry, bucket_dir
-from cudasnap.cache.stamps import COARSE_TICK_NS, FINE_TICK_NS, settled_stat
+from cudasnap.cache.stamps import UNSETTLED, settled_stat, tick_of
 from cudasnap.jit.request import BUCKET, HIP_PATH_VARIABLES, Request
 
 # A search starts in the include directories, the working directory, or beside the header with this number.
@@ -40,8 +40,7 @@ class Disk:
             if S_ISREG(status.st_mode) and os.access(path, os.R_OK):
                 self._files.add(path)
                 changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-                tick = FINE_TICK_NS if changed % 10**9 else COARSE_TICK_NS
-                self.newest_change = max(self.newest_change, changed + tick)
+                self.newest_change = max(self.newest_change, changed + tick_of(changed))
         return path in self._files
 
     def decisive_path(self, base: str, name: str) -> str:
@@ -64,7 +63,7 @@ class Disk:
                 with open(path, "rb") as file:
                     self._texts[path] = file.read()
             except OSError:
-                self._texts[path], self.stamps[path] = b"", b"?"  # matches no stamp
+                self._texts[path], self.stamps[path] = b"", UNSETTLED
         return self._texts[path]
 
 

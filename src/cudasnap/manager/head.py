@@ -27,6 +27,7 @@ from cudasnap.model import (
     Snapshot,
     blocker,
     dumps,
+    rejections,
     spec_id,
     why_missing,
 )
@@ -103,11 +104,7 @@ def _load_steps(snapshot: Snapshot, chosen: Chosen, spec: Spec, cuda: str | None
             by_minor = each.name.startswith("nvrtc") and "." in (cuda or "")
             exact = pinned or by_minor or component.source == "override"
             floor = nvrtc.cuda or "" if nvrtc and each.name == "nvJitLink" else ""
-            unfit = [
-                r.path
-                for r in snapshot.rejected
-                if r.name == each.name and r.kind == each.kind and not r.compatible
-            ]
+            unfit = [r.path for r in rejections(snapshot, each) if not r.compatible]
             flags = " ".join(flag for flag, wanted in (("exact", exact), ("deep", each.deep_bind)) if wanted)
             steps += [component.path, flags, floor, "\n\n".join(unfit)]
     return steps

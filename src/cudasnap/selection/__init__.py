@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cudasnap.catalog import BY_ID, SPECS
 from cudasnap.catalog.advice import install_command
-from cudasnap.model import ALL_CUDA, Component, Problem, Snapshot
+from cudasnap.model import ALL_CUDA, Component, Problem, Snapshot, spec_id
 from cudasnap.selection.ballot import Ballot
 from cudasnap.selection.build import pick_build
 from cudasnap.selection.findings import Candidate, Findings
@@ -24,7 +24,7 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
 
     def advise(spec_ids: list[str], release: str | None, like: Candidate | None = None) -> str:
         installer = "conda" if like is not None and like.source == "conda" else "pip"
-        return install_command([BY_ID[spec_id] for spec_id in spec_ids], release, installer, platform)
+        return install_command([BY_ID[each] for each in spec_ids], release, installer, platform)
 
     candidates = _ranked(findings.candidates)
     voters = [c for c in candidates if c.spec.family == "cuda" and c.major is not None and not c.flaw]
@@ -100,11 +100,7 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
 
 def snapshot_id(components: Iterable[Component]) -> str:
     """Without paths and the driver, so that one environment has one id on every machine."""
-    rows = [
-        (c.kind, c.name, c.version)
-        for c in components
-        if BY_ID[f"{c.kind} {c.name.lower()}"].family != "driver"
-    ]
+    rows = [(c.kind, c.name, c.version) for c in components if BY_ID[spec_id(c)].family != "driver"]
     return sha256(ascii(rows).encode()).hexdigest()[:16]
 
 
@@ -156,6 +152,6 @@ def _refusal(
 def _label(chosen: dict[str, Candidate], major: int | None, minor: int | None) -> str | None:
     if major is None or minor is not None:
         return None if major is None else f"{major}.{minor}"
-    anchors = [chosen.get(spec_id) for spec_id in (*COMPILERS, "headers cudart")]
+    anchors = [chosen.get(each) for each in (*COMPILERS, "headers cudart")]
     known = (c.cuda for c in (*anchors, *chosen.values()) if c and c.major == major and c.minor is not None)
     return next(known, str(major))

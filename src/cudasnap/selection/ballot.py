@@ -11,14 +11,13 @@ Rule = Callable[[Candidate], str | None]
 
 
 class Ballot:
-    """`rules` apply to every component. A veto excludes; a preference outranks the source's rank."""
+    """Both rules apply to every component. A veto excludes; a preference outranks the source's rank."""
 
     def __init__(self, candidates: Iterable[Candidate], veto: Rule, prefer: Rule) -> None:
         self._veto, self._prefer = veto, prefer
         self._candidates: dict[str, list[Candidate]] = {spec.id: [] for spec in SPECS}
         for candidate in candidates:
             self._candidates[candidate.spec.id].append(candidate)
-        self._decided: set[str] = set()
         self._rejected: dict[str, list[Rejected]] = {}
         self.chosen: dict[str, Candidate] = {}
 
@@ -33,7 +32,6 @@ class Ballot:
         self, spec_id: str, *, veto: Rule | None = None, prefer: Iterable[Rule] = ()
     ) -> Candidate | None:
         rules = [*prefer, self._prefer]
-        self._decided.add(spec_id)
         vetoes = {
             c.path: self._objection(c) or (veto(c) if veto and not c.explicit else None)
             for c in self._candidates[spec_id]
@@ -49,7 +47,7 @@ class Ballot:
 
     def pick_rest(self) -> None:
         for spec_id, candidates in self._candidates.items():
-            if candidates and spec_id not in self._decided:
+            if candidates and spec_id not in self._rejected:
                 self.pick(spec_id)
 
     def rejected(self) -> tuple[Rejected, ...]:

@@ -8,7 +8,8 @@ import sys
 from contextlib import suppress
 from typing import TypeAlias
 
-from cudasnap.cache import is_trusted, store
+from cudasnap.cache import is_trusted
+from cudasnap.cache.files import temporary_name
 from cudasnap.cache.stamps import settled_stat
 
 # A directory. Each name maps to a directory, to a file's bytes, or to the path that it stands for.
@@ -31,7 +32,7 @@ def verify(root: str, tree: Tree) -> Facts | None:
 
 def publish(root: str, tree: Tree) -> Facts | None:
     """Build the tree beside `root` and rename it there, so that no reader sees half of it."""
-    new, old = store.temporary_name(root), store.temporary_name(root)
+    new, old = temporary_name(root), temporary_name(root)
     try:
         _write(new, tree, {})
         # Another process may have got there first, and a build may be running in its tree.

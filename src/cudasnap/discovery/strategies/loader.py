@@ -5,13 +5,14 @@ import struct
 from collections.abc import Iterator
 
 from cudasnap.catalog import BY_ID
-from cudasnap.discovery.names import binaries, parse_library
+from cudasnap.discovery.names import LIBRARY_PREFIXES, binaries, parse_library
 from cudasnap.discovery.places import Place, enclosing_places
 from cudasnap.discovery.probe import Probe
 from cudasnap.discovery.scan import examine
 from cudasnap.discovery.strategies.path import which
 from cudasnap.selection.findings import Candidate
 
+_LIBRARY_STARTS = tuple({prefix[:5].encode() for prefix in LIBRARY_PREFIXES})
 _WSL = "/usr/lib/wsl/lib"
 _DRIVER_FILES = {
     "library cuda": "libcuda.so.1",
@@ -96,7 +97,7 @@ def _loader_cache(probe: Probe) -> list[str]:
     count = min(int.from_bytes(data[20:24], "little"), max(len(data) - 48, 0) // 24)
     paths = []
     for name, path in struct.iter_unpack("<4xII12x", data[48 : 48 + count * 24]):
-        if data.startswith((b"libcu", b"libn", b"libhip", b"libamdhip", b"libmathdx"), name):
+        if data.startswith(_LIBRARY_STARTS, name):
             text = os.fsdecode(data[path : data.find(b"\0", path)])
             if parse_library(os.path.basename(text), windows=False):
                 paths.append(probe.system(text))
