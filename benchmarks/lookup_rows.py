@@ -61,9 +61,9 @@ PEER_EVERY_NAME, PEER_INVENTORY = PEER_LOADS + PEER_FINDS, PEER_SEARCHES + PEER_
 DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
 SLOW_DISK = """
 import builtins, os, time
-import anyio, asyncio, cudasnap.discovery as discovery
-from cudasnap.discovery.probe import Probe
-from cudasnap.host import Host
+import anyio, asyncio, cudasnap._discovery.search as discovery
+from cudasnap._discovery.probe import Probe
+from cudasnap._host import Host
 host = Host()
 discovery.search(Probe(host))
 def slowed(function):

@@ -17,7 +17,7 @@ COMPILE = f"import cudasnap; program = cudasnap.compile({SOURCE!r}, 'put', arch=
 LOOKUP = "import cudasnap; cudasnap.find_library('nvrtc')"
 # Real compiles would take minutes, so the others are the real kernel's entry under other keys.
 FILL = """
-from cudasnap.cache import store
+from cudasnap._store import publish as store
 for number in range({count} - 1):
     store.publish("kernels", store.make_entry(b"%d" % number, {{}}, {{}}, program.binary))
 """

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cudasnap.catalog import SPECS, Spec, load_order
+from cudasnap._catalog.index import SPECS, Spec, load_order
 
 PAGE = Path(__file__).with_suffix(".md")
 SECTIONS = {

@@ -5,12 +5,12 @@ __version__ = "0.1.0"
 # Importing `typing` for this name would cost several times a whole cached lookup.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from cudasnap import _hints as _hints
     from cudasnap import aio
-    from cudasnap.errors import CompileError, CudaSnapError, LaunchError, LoadError, NotFoundError
-    from cudasnap.jit import Job, Program, compile, compile_many
-    from cudasnap.launch import Kernel
-    from cudasnap.loader import load_library
-    from cudasnap.lookup import (
+    from cudasnap._compile import Job, Program, compile, compile_many
+    from cudasnap._dlopen import load_library
+    from cudasnap._home import build_env, cuda_home
+    from cudasnap._lookup import (
         find_bitcode,
         find_header_dir,
         find_include_dirs,
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
         get_snapshot,
         refresh,
     )
-    from cudasnap.model import Component, Problem, Rejected, Snapshot
-    from cudasnap.toolchain import build_env, cuda_home
+    from cudasnap._model.snapshot import Component, Problem, Rejected, Snapshot
+    from cudasnap._runtime.kernel import Kernel
+    from cudasnap.errors import CompileError, CudaSnapError, LaunchError, LoadError, NotFoundError
 
 __all__ = [
     "CompileError",
@@ -53,21 +54,22 @@ __all__ = [
 ]
 
 _MODULES = {
-    "lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
+    "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
     "get_snapshot refresh",
-    "loader": "load_library",
+    "_dlopen": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
-    "jit": "Job Program compile compile_many",
-    "launch": "Kernel",
-    "model": "Component Problem Rejected Snapshot",
-    "toolchain": "build_env cuda_home",
+    "_compile": "Job Program compile compile_many",
+    "_runtime.kernel": "Kernel",
+    "_model.snapshot": "Component Problem Rejected Snapshot",
+    "_home": "build_env cuda_home",
 }
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt name
 
     def __getattr__(name: str) -> object:
-        if name == "aio":
-            return __import__("cudasnap.aio").aio
+        if name in ("aio", "_hints"):
+            __import__(f"cudasnap.{name}")
+            return globals()[name]
         for module, names in _MODULES.items():
             if name in names.split():
                 value = globals()[name] = getattr(__import__(f"cudasnap.{module}", fromlist=[name]), name)

@@ -1,5 +1,5 @@
 import sys
 
-from cudasnap.cli import main
+from cudasnap._cli.main import main
 
 sys.exit(main())

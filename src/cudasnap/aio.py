@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from anyio import to_thread
 
-from cudasnap import jit, lookup
+from cudasnap import _compile, _lookup
 
 __all__ = ["compile", "compile_many", "get_snapshot", "refresh"]
 
@@ -24,7 +24,7 @@ def _in_thread(function: Callable[_P, _R]) -> Callable[_P, Coroutine[Any, Any, _
     return call
 
 
-get_snapshot = _in_thread(lookup.get_snapshot)
-refresh = _in_thread(lookup.refresh)
-compile = _in_thread(jit.compile)
-compile_many = _in_thread(jit.compile_many)
+get_snapshot = _in_thread(_lookup.get_snapshot)
+refresh = _in_thread(_lookup.refresh)
+compile = _in_thread(_compile.compile)
+compile_many = _in_thread(_compile.compile_many)

@@ -1,8 +1,29 @@
-"""The exceptions. A message gives the fact and the value, then the next step on a `hint:` line."""
+"""The exceptions. Each gives the fact and the value in `message`, and the next step in `hint`."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 
-class CudaSnapError(Exception):
-    """Base of every error that is not a wrong argument."""
+class ExplainedError(Exception):
+    """An exception in parts, so that no caller has to take its text apart.
+
+    Attributes:
+        message: What went wrong, in one line.
+        details: Further lines of evidence, such as rejected candidates or a compiler's log.
+        hint: The next step, in one line, or None if there is none to give.
+    """
+
+    def __init__(self, message: str, hint: str | None = None, details: "Iterable[str]" = ()) -> None:
+        # Pickle restores the attributes after it has called the class with `args`.
+        self.message = message
+        self.hint = hint
+        self.details = tuple(details)
+        super().__init__("\n".join([message, *self.details, *([f"hint: {hint}"] if hint else [])]))
+
+
+class CudaSnapError(ExplainedError):
+    """Base of every error that is not a wrong argument. It has a `message`, `details` and a `hint`."""
 
 
 class NotFoundError(CudaSnapError):
@@ -14,8 +35,16 @@ class LoadError(CudaSnapError):
 
 
 class CompileError(CudaSnapError):
-    """The compiler refused the source, a kernel name, the options or the target."""
+    """The compiler refused the source, a kernel name, the options or the target, or it crashed."""
 
 
 class LaunchError(CudaSnapError):
     """The driver is missing, or refused to load or launch a kernel."""
+
+
+class BadValueError(ExplainedError, ValueError):
+    """A wrong argument or variable that has a hint. Callers catch it as ValueError."""
+
+
+class BadTypeError(ExplainedError, TypeError):
+    """An argument of the wrong type that has a hint. Callers catch it as TypeError."""

@@ -1,12 +1,12 @@
 import pytest
 from cuda import pathfinder
 
-from cudasnap.catalog import BY_ID, KINDS, SPECS, get_spec, load_order, spec_for_header
-from cudasnap.catalog.advice import install_command
-from cudasnap.catalog.rows import HEADER_PREFIXES
-from cudasnap.cli import find
-from cudasnap.discovery.names import parse_library
-from cudasnap.host import OVERRIDE_PREFIXES
+from cudasnap._catalog.advice import install_command
+from cudasnap._catalog.index import BY_ID, KINDS, SPECS, get_spec, load_order, spec_for_header
+from cudasnap._catalog.rows import HEADER_PREFIXES
+from cudasnap._cli import find
+from cudasnap._discovery.names import parse_library
+from cudasnap._host import OVERRIDE_PREFIXES
 
 
 def test_ids_and_variables_are_unique():

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cudasnap import NotFoundError
-from cudasnap.catalog import get_spec
+from cudasnap._catalog.index import get_spec
 from support import layouts
 
 NPP = "nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps"

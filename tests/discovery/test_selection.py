@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cudasnap import NotFoundError
-from cudasnap.catalog import BY_ID, get_spec
-from cudasnap.selection import select
-from cudasnap.selection.findings import Candidate, Findings
+from cudasnap._catalog.index import BY_ID, get_spec
+from cudasnap._selection.findings import Candidate, Findings
+from cudasnap._selection.select import select
 from support import skeletons
 from support.skeletons import NVCC_SET, write
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from cudasnap import NotFoundError
-from cudasnap.discovery.concurrently import run_concurrently
+from cudasnap._discovery.concurrently import run_concurrently
 from support import layouts, skeletons
 from support.skeletons import write
 
@@ -283,8 +283,8 @@ def test_an_unreadable_directory_is_skipped_and_reported(machine):
 
 
 HUNG = """
-    import os, time, cudasnap.discovery
-    cudasnap.discovery.DEADLINE = 3
+    import os, time, cudasnap._discovery.search
+    cudasnap._discovery.search.DEADLINE = 3
     listdir = os.listdir
     os.listdir = lambda path: time.sleep(3600) if {hung!r} in path else listdir(path)
     try:

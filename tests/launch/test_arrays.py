@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from launch.rig import Exported, cu
 
-from cudasnap.launch.shape import read_shape
+from cudasnap._runtime.shape import read_shape
 
 ONE = {"grid": 1, "block": 4}
 IDIOMS = """
@@ -71,7 +71,7 @@ def test_host_memory_and_other_objects_are_refused(gpu):
 @protocols
 def test_a_repeated_launch_skips_the_general_path(gpu, wrap):
     saxpy, x, y = gpu.kernel(), gpu.array(np.array(1, "f4")), gpu.array([0])
-    with mock.patch("cudasnap.launch.launcher.read_shape", wraps=read_shape) as general:
+    with mock.patch("cudasnap._runtime.launcher.read_shape", wraps=read_shape) as general:
         for _ in range(3):
             saxpy(2.0, wrap(x), wrap(y), 1, **ONE)
     assert general.call_count <= 1

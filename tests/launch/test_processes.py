@@ -11,7 +11,7 @@ from launch import standin
 from launch.rig import SAXPY
 
 from cudasnap import Kernel, LaunchError
-from cudasnap.launch import selftest
+from cudasnap._runtime import selftest
 from support import wheels
 
 ROOT = Path(__file__).parents[2]
@@ -95,7 +95,7 @@ def test_examples(gpu, name, capsys):
 @pytest.mark.parametrize("toolkit", [wheels.CU124, wheels.CU130], ids=["12", "13"])
 def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
     standin.build_driver(tmp_path, toolkit)  # gcc compares each prototype with cuda.h
-    code = "".join(path.read_text() for path in (ROOT / "src/cudasnap/launch").glob("*.py"))
+    code = "".join(path.read_text() for path in (ROOT / "src/cudasnap/_runtime").glob("*.py"))
     called = set(re.findall(r'[."](cu[A-Z]\w+)', code))
     typedefs = (standin.include_dir(toolkit) / "cudaTypedefs.h").read_text()
     old = {name for name, since in re.findall(r"PFN_(cu\w+?)_v(\d{4,})", typedefs) if int(since) <= 12000}
@@ -106,7 +106,7 @@ def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
 def test_a_gpu_newer_than_nvrtc_runs_ptx(gpu_machine):
     standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], selftest.SOURCE, {selftest.NAME: selftest.NAME})
     code = """
-        from cudasnap.launch import selftest
+        from cudasnap._runtime import selftest
         program = cudasnap.compile(selftest.SOURCE, selftest.NAME)
         result = program.output, selftest.run(program[selftest.NAME])
     """

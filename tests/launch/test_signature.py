@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudasnap.launch.names import parameter_names, plain_name
+from cudasnap._signature.names import parameter_names, plain_name
 from support import wheels
 
 SOURCE = """

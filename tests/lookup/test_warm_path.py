@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import cudasnap
-from cudasnap import cache, lookup
-from cudasnap.host import Host, parse_cuda
+from cudasnap import _entry as cache
+from cudasnap import _lookup
+from cudasnap._host import Host, parse_cuda
 from support import skeletons
 from support.machine import Machine
 
@@ -108,7 +109,7 @@ def test_another_script_directory_or_unrelated_variable_is_a_hit(machine):
     machine.add_wheels("12.9")
     prove_hit(machine)
     assert machine.lookup(cwd=machine.base, env={"EDITOR": "ed", "CUDA_VISIBLE_DEVICES": "3"}).was_hit
-    code = "import sys, cudasnap; cudasnap.find_library('nvrtc'); print('cudasnap.manager' in sys.modules)"
+    code = "import sys, cudasnap; cudasnap.find_library('nvrtc'); print('filelock' in sys.modules)"
     assert machine.python(skeletons.write(machine.base / "project/main.py", code)).stdout == "False\n"
 
 
@@ -238,7 +239,7 @@ def test_the_cache_directory_is_the_one_that_platformdirs_gives(monkeypatch, xdg
 def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_factory):
     releases = st.sampled_from(["12.4", "12.9", "13.0"])
     hits = []
-    for module in ("anyio", "filelock", "cudasnap.manager.fresh"):
+    for module in ("anyio", "filelock", "cudasnap._snapshot.fresh"):
         import_module(module)  # while sys.path still leads to them
 
     class Changes(RuleBasedStateMachine):
@@ -295,8 +296,8 @@ def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_fact
         @invariant()
         def the_cache_agrees(self):
             with self.machine.in_this_process():
-                cached = lookup.snapshot_of(lookup._resolve(Host()))  # as a new process would
-                hits.append(cache.read_current(lookup.BUCKET, Host().key()) is not None)
+                cached = _lookup.snapshot_of(_lookup._resolve(Host()))  # as a new process would
+                hits.append(cache.read_current(_lookup.BUCKET, Host().key()) is not None)
             assert cached == self.machine.discover()
 
     run_state_machine_as_test(Changes, settings=settings(max_examples=20, stateful_step_count=12))

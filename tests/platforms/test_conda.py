@@ -15,7 +15,7 @@ PROJECT = Path(__file__).parents[2]
 USE = """
 import json, sys, cudasnap
 path = cudasnap.find_library("nvrtc")
-hit = "cudasnap.manager" not in sys.modules
+hit = "cudasnap._snapshot.resolve" not in sys.modules
 source = "#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n__global__ void k() {}"
 binary = cudasnap.compile(source, "k", arch="sm_90").binary
 print(json.dumps([path, hit, cudasnap.load_library("nvrtc")._name, binary[1:4].decode()]))

@@ -31,7 +31,7 @@ SETS = {
 USE = """
 import json, sys, cudasnap
 path = cudasnap.find_library("nvrtc")
-hit = "cudasnap.manager" not in sys.modules
+hit = "cudasnap._snapshot.resolve" not in sys.modules
 loaded = cudasnap.load_library("nvrtc")._name == path and bool(cudasnap.load_library("nvJitLink"))
 source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n#include "mine.h"\\n'
 source += "__global__ void k(int* x) { *x = VALUE; }"
@@ -87,7 +87,7 @@ def test_nvcc_runs_from_an_assembled_root(windows):
 def test_the_cache_directory_is_the_one_that_platformdirs_gives(windows):
     code = """
 from platformdirs import user_cache_dir
-from cudasnap.cache import cache_root
+from cudasnap._entry import cache_root
 print(cache_root() == user_cache_dir("cudasnap", appauthor=False))
 """
     assert windows("13.0", "-c", code).strip() == "True"

@@ -83,7 +83,7 @@ def preload():
             if not module.name.endswith("worker"):
                 __import__(module.name)
     names = "anyio._backends._asyncio anyio._core._synchronization filelock platformdirs pwd json tempfile"
-    for name in (*names.split(), "cudasnap.cli.cache", "cudasnap.cli.compile", "cudasnap.cli.share"):
+    for name in (*names.split(), "cudasnap._cli.cache", "cudasnap._cli.compile", "cudasnap._cli.share"):
         __import__(name)
 
 

@@ -8,8 +8,8 @@ import pytest
 from sharing.subjects import chmod_all, state_of
 
 SHORT_WAITS = """
-import cudasnap.jit.build, cudasnap.manager
-cudasnap.jit.build.LOCK_WAIT = cudasnap.manager.LOCK_WAIT = 0.3
+import cudasnap._compiler.build, cudasnap._snapshot.resolve
+cudasnap._compiler.build.LOCK_WAIT = cudasnap._snapshot.resolve.LOCK_WAIT = 0.3
 """
 # So long that a process which waited it out would fail the test as hung, however slow the machine.
 ENDLESS_WAITS = SHORT_WAITS.replace("0.3", "1e6")
@@ -37,7 +37,7 @@ def test_a_writer_killed_at_any_system_call_leaves_the_next_process_the_right_an
             calls = itertools.count()
 
             def count(frame, event, function):
-                writing = frame.f_globals["__name__"] in ("cudasnap.cache.store", "cudasnap.cache.files")
+                writing = frame.f_globals["__name__"] in ("cudasnap._store.publish", "cudasnap._store.files")
                 if event == "c_return" and writing and function.__module__ in ("posix", "io", "_io", None):
                     if function.__name__ not in ("join", "hex", "encode", "items") and next(calls) == point:
                         os.kill(os.getpid(), 9)

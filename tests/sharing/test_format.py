@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudasnap import Component, NotFoundError, Snapshot, cache
-from cudasnap.cache import store
-from cudasnap.catalog import get_spec
-from cudasnap.manager import entry_for
+from cudasnap import Component, NotFoundError, Snapshot
+from cudasnap import _entry as cache
+from cudasnap._catalog.index import get_spec
+from cudasnap._snapshot.resolve import entry_for
+from cudasnap._store import publish as store
 
 # Never regenerate this file: it stands for the exports that users already have.
 SAMPLE = Path(__file__).with_name("format-1.json")
@@ -127,11 +128,13 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
 
 
 ENTRY = store.make_entry(b"key", {"/absent": b"-"}, {"library x": ["found", "", "/lib/x"]}, b"\0body\n")
-STORED = store.serialize(ENTRY)
+STORED = ENTRY.to_bytes()
 
 
 def fields(entry):
-    return entry and (entry.key, entry.facts, entry.head, entry.body)
+    return (
+        None if isinstance(entry, str) else (entry.key, entry.fingerprint.stamps, entry.records, entry.body)
+    )
 
 
 @settings(max_examples=500)
@@ -145,17 +148,17 @@ def test_any_bytes_in_an_entry_are_a_miss(tmp_path, monkeypatch, data):
 
 
 def test_every_cut_and_every_flipped_bit_is_a_miss():
-    assert fields(cache.parse(STORED)) == fields(ENTRY)
+    assert fields(cache.Entry.from_bytes(STORED)) == fields(ENTRY)
     for at, byte in enumerate(STORED):
-        assert cache.parse(STORED[:at]) is None
+        assert cache.Entry.from_bytes(STORED[:at]) is None
         for bit in range(8):
-            assert cache.parse(STORED[:at] + bytes([byte ^ 1 << bit]) + STORED[at + 1 :]) is None
+            assert cache.Entry.from_bytes(STORED[:at] + bytes([byte ^ 1 << bit]) + STORED[at + 1 :]) is None
 
 
 def test_an_entry_under_another_keys_name_is_a_miss(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDASNAP_CACHE_DIR", str(tmp_path))
     store.publish("kernels", ENTRY)
     (path,) = tmp_path.rglob("*.entry")
-    assert cache.read("kernels", ENTRY.key)
+    assert fields(cache.read_entry("kernels", ENTRY.key))
     path.rename(path.with_name(cache.entry_name(b"other")))
-    assert cache.read("kernels", b"other") is None
+    assert cache.read_entry("kernels", b"other") == "there is no entry"

@@ -291,20 +291,20 @@ def test_compile_takes_a_snapshot_and_discovers_nothing(kernel):
 
 def test_an_answer_cut_short_by_a_hung_mount_is_not_exported(kernel):
     code = """
-        import contextlib, io, threading, cudasnap.cli, cudasnap.discovery
-        cudasnap.discovery.DEADLINE = 0.2
+        import contextlib, io, threading, cudasnap._cli.main as command, cudasnap._discovery.search
+        cudasnap._discovery.search.DEADLINE = 0.2
         hang = threading.Event().wait
         triggers.append(lambda name, path: lists_wheels(name, path) and hang())
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            result = cudasnap.cli.main(["export"]), out.getvalue(), "did not answer" in err.getvalue()
+            result = command.main(["export"]), out.getvalue(), "did not answer" in err.getvalue()
     """
     assert kernel.run(code) == [1, "", True]
 
 
 def test_an_answer_that_a_stale_handle_spoiled_is_not_exported(kernel):
     code = """
-        import contextlib, errno, io, cudasnap.cli
+        import contextlib, errno, io, cudasnap._cli.main as command
 
         def stale(name, path):
             if lists_wheels(name, path):
@@ -313,6 +313,6 @@ def test_an_answer_that_a_stale_handle_spoiled_is_not_exported(kernel):
         triggers.append(stale)
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            result = cudasnap.cli.main(["export"]), out.getvalue(), "Stale file handle" in err.getvalue()
+            result = command.main(["export"]), out.getvalue(), "Stale file handle" in err.getvalue()
     """
     assert kernel.run(code) == [1, "", True]

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from sharing.subjects import VALUE, Subject, chmod_all, state_of
 
-from cudasnap import cache
-from cudasnap.cache import prune, store, usage
-from cudasnap.cli import main
+from cudasnap import _entry as cache
+from cudasnap._cli.main import main
+from cudasnap._store import prune, usage
+from cudasnap._store import publish as store
 from support import skeletons, wheels
 
 NAME, HOUR, DAY = "0123456789abcdef", 3600, 86_400
@@ -36,7 +37,7 @@ def run(root, capsys):
 
 def publish(number, size=1000):
     key = b"%d" % number
-    store.publish("kernels", store.make_entry(key, {}, {}, bytes(size - 40)))
+    store.publish("kernels", store.make_entry(key, {}, {}, bytes(size - 100)))
     return Path(cache.bucket_dir("kernels"), cache.entry_name(key))
 
 
@@ -283,8 +284,8 @@ def test_unpacked_headers_stay_while_a_compile_runs(bundled, root, run):
 def test_a_compile_whose_headers_are_pruned_under_it_runs_again(bundled):
     code = """
         import glob
-        from cudasnap.cache import prune
-        from cudasnap.jit.rtc import Library
+        from cudasnap._store import prune
+        from cudasnap._compiler.rtc import Library
         real, removed = Library.compile, []
 
         def compile_after_pruning(*arguments):
@@ -303,10 +304,10 @@ def test_a_cache_that_cannot_be_changed_is_reported(kernel):
     kernel.prove_hit()
     chmod_all(kernel.machine.cache, "a-w")
     code = """
-        import contextlib, io, cudasnap.cli, gettext, locale
+        import contextlib, io, cudasnap._cli.main as command, gettext, locale
         become()
         with contextlib.redirect_stderr(errors := io.StringIO()):
-            result = [cudasnap.cli.main(["cache", action]) for action in ("info", "clear")], errors.getvalue()
+            result = [command.main(["cache", action]) for action in ("info", "clear")], errors.getvalue()
     """
     statuses, errors = kernel.run(code)
     assert statuses == [0, 1]

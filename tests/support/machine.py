@@ -12,10 +12,6 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from cudasnap import Snapshot
-from cudasnap.discovery import search
-from cudasnap.discovery.probe import Probe
-from cudasnap.host import Host
-from cudasnap.selection import select
 from support import skeletons, wheels
 
 
@@ -75,13 +71,19 @@ class Machine:
         code = f"""
             import sys
             snapshot = cudasnap.get_snapshot(cuda={cuda!r})
-            result = snapshot.to_json(), "cudasnap.manager" not in sys.modules
+            result = snapshot.to_json(), "cudasnap._snapshot.resolve" not in sys.modules
         """
         export, was_hit = self.run(code, **options)
         return Lookup(Snapshot.from_json(export), was_hit)
 
     def discover(self, cuda=None, *, platform=None, prefix=None, **changes):
         """A fresh discovery in this process, which is quicker and can stand in for another platform."""
+        # Imported here, so that tests of the public interface also run against an older release.
+        from cudasnap._discovery.probe import Probe
+        from cudasnap._discovery.search import search
+        from cudasnap._host import Host
+        from cudasnap._selection.select import select
+
         with self.in_this_process(**changes):
             host = Host(cuda)
         host.platform = platform or "linux-x86_64"

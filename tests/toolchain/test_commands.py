@@ -26,7 +26,7 @@ SHELLS = {
     ),
 }
 SELFTEST = """
-from cudasnap.toolchain import selftest
+from cudasnap._toolkit import selftest
 try:
     result = selftest.run(None)
 except cudasnap.CompileError as error:

@@ -13,7 +13,7 @@ from support import wheels
 
 WAS_WARM = """
 import sys
-result = [cudasnap.cuda_home(), "cudasnap.toolchain.home" not in sys.modules]
+result = [cudasnap.cuda_home(), "cudasnap._toolkit.home" not in sys.modules]
 """
 REFUSE = """
 import errno, os
@@ -46,7 +46,7 @@ def test_a_hit_imports_nothing_heavy(machine):
         "from sys import modules as m; a = set(m); import cudasnap; cudasnap.cuda_home(); print(*set(m) - a)"
     )
     imported = set(machine.python("-c", code).stdout.split())
-    ours = {"cudasnap", "cudasnap.cache", "cudasnap.host", "cudasnap.lookup", "cudasnap.toolchain"}
+    ours = {"cudasnap", "cudasnap._entry", "cudasnap._host", "cudasnap._lookup", "cudasnap._home"}
     assert imported == ours
 
 

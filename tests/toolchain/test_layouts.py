@@ -4,8 +4,8 @@ import shutil
 
 from toolchain.builds import NESTED, build, build_report, copy_wheels, cuda_home, dynamic, report, variables
 
-from cudasnap.model import Component
-from cudasnap.toolchain.layout import assemble
+from cudasnap._model.snapshot import Component
+from cudasnap._toolkit.layout import assemble
 from support import skeletons, wheels
 
 

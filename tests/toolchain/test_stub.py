@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cudasnap.toolchain import stub
+from cudasnap._toolkit import stub
 from support import wheels
 
 

@@ -1,0 +1,1 @@
+"""Facts about CUDA components and their packages, as rows."""

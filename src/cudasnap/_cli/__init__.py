@@ -1,0 +1,1 @@
+"""The `snapshot` command. These modules only parse and print."""

@@ -1,0 +1,93 @@
+"""`snapshot env` and `snapshot run`."""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+
+from cudasnap._home import build_env
+
+# What shells and env(1) return for a command that is missing, and for one that cannot be started.
+NOT_FOUND = 127
+NOT_RUNNABLE = 126
+
+
+def add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
+    if command == "env":
+        form = parser.add_mutually_exclusive_group()
+        form.add_argument("--shell", choices=SHELLS, default="sh", help="whose syntax to print (default: sh)")
+        form.add_argument("--json", action="store_true", help="print one JSON object")
+        parser.set_defaults(run=_print_variables)
+    else:
+        parser.usage = "%(prog)s [-h] [--cuda VERSION] -- COMMAND [ARGUMENT ...]"
+        parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="run without a shell")
+        parser.set_defaults(run=_run)
+
+
+def _sh(name: str, value: str) -> str:
+    return f"export {name}={shlex.quote(value)}"
+
+
+def _fish(name: str, value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+    return f"set -gx {name} '{escaped}'"
+
+
+def _powershell(name: str, value: str) -> str:
+    """One line of ASCII: a pipe to Invoke-Expression splits at newlines, and curly quotes end a string."""
+    try:
+        units = memoryview(value.encode("utf-16")).cast("H")[1:]
+    except UnicodeError:
+        raise ValueError(
+            f"{name} holds bytes that are not UTF-8, which PowerShell cannot represent: {value!r}\n"
+            "hint: use `snapshot run -- COMMAND`"
+        ) from None
+    text = (chr(u) if 32 <= u < 127 and chr(u) not in '"$`' else f"$([char]{u})" for u in units)
+    return f'$env:{name} = "{"".join(text)}"'
+
+
+SHELLS = {"sh": _sh, "bash": _sh, "zsh": _sh, "fish": _fish, "powershell": _powershell, "pwsh": _powershell}
+
+
+def _print_variables(options: argparse.Namespace) -> int:
+    variables = build_env(cuda=options.cuda)
+    if options.json:
+        print(json.dumps(variables, indent=2))
+    else:
+        lines = [SHELLS[options.shell](name, value) + "\n" for name, value in variables.items()]
+        sys.stdout.buffer.write(os.fsencode("".join(lines)))  # a path's own bytes, whatever stdout's encoding
+    return 0
+
+
+def _run(options: argparse.Namespace) -> int:
+    words = options.words[1:] if options.words[:1] == ["--"] else options.words
+    if not words or not words[0]:
+        raise ValueError("no command to run\nhint: snapshot run -- cmake -S . -B build")
+    env = {**os.environ, **build_env(cuda=options.cuda)}
+    try:
+        return _become(words, env)
+    except FileNotFoundError:
+        message, status = "no such command\nhint: give its path, or add its directory to PATH", NOT_FOUND
+    except OSError as error:
+        message, status = error.strerror or str(error), NOT_RUNNABLE
+    print(f"error: cannot run {words[0]}: {message}", file=sys.stderr)
+    return status
+
+
+def _become(words: list[str], env: dict[str, str]) -> int:
+    """Replace this process, so that signals and the exit status are the command's own."""
+    if sys.platform == "win32":
+        # exec there returns at once with status 0. The console sends Ctrl-C to the command as well.
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: None)
+        program = shutil.which(words[0], path=env["PATH"]) or words[0]  # CreateProcess searches our PATH
+        status = subprocess.call([program, *words[1:]], env=env)
+        return status - (1 << 32) if status >= 1 << 31 else status  # sys.exit takes a signed 32-bit number
+    # Python ignores these two, and an ignored signal stays ignored in the command.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    return os.execvpe(words[0], words, env)

@@ -1,0 +1,189 @@
+"""`snapshot compile`: fill the kernel cache, or write what was compiled."""
+
+import os
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import TypeVar
+
+from cudasnap._compile import Job, Program, compile_each
+from cudasnap._compiler.invoke import SOURCE_NAME
+from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, parse_arch
+from cudasnap.errors import CudaSnapError
+
+SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
+FLAGS = {"arch": "--arch", "cuda": "--cuda", "output": "--emit", "include_dirs": "-I"}
+
+_Item = TypeVar("_Item")
+
+
+def add_arguments(command: str, parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="CUDA or HIP source")
+    add(
+        "-k",
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a kernel in each file; repeatable",
+    )
+    add(
+        "-a",
+        "--arch",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="default: CUDASNAP_ARCH, else the GPU",
+    )
+    add("-o", "--out", metavar="OUT", help="a file to write, or for several results a directory")
+    add("--emit", choices=OUTPUTS, help="default: by the suffix of OUT, else binary")
+    add("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="an include directory")
+    add(
+        "-D", dest="options", action="append", default=[], metavar="MACRO", type="-D{}".format, help="a macro"
+    )
+    add("--option", dest="options", action="append", metavar="FLAG", help="as in --option=--use_fast_math")
+    add("--rtc-path", metavar="LIBRARY", help="the NVRTC or HIPRTC library to use")
+    add("-j", "--jobs", type=int, metavar="N", help="worker processes; default: one for each processor")
+    add("--json", action="store_true", help="report as JSON")
+    parser.set_defaults(run=run)
+
+
+def run(options: Namespace) -> int:
+    names = [name for listed in options.arch for name in listed.replace(";", " ").replace(",", " ").split()]
+    if options.arch and not names:
+        raise ValueError("--arch is empty\nhint: name a target, such as --arch sm_90")
+    targets: list[str | None] = [*dict.fromkeys(parse_arch(name, "--arch") for name in names)] or [None]
+    by_suffix = next(
+        (kind for kind, suffix in SUFFIXES.items() if (options.out or "").endswith(suffix)), None
+    )
+    files, jobs = [], []
+    for file in dict.fromkeys(options.files):
+        source = _read(file)
+        for arch in targets:
+            files.append(file)
+            jobs.append(_job(file, source, arch, options.emit or by_suffix or "binary", options))
+    to_directory = _writes_to_directory(options.out, files)
+    results = dict(_with_progress(compile_each(jobs, options.jobs), len(jobs)))
+    rows, status = [], 0
+    for index, file in enumerate(files):
+        result = results[index]
+        if isinstance(result, Exception):
+            print(f"error: {file}: {_with_flags(_named(str(result), file))}", file=sys.stderr)
+            status = max(status, 1 if isinstance(result, CudaSnapError) else 2)
+            continue
+        if result.log.strip():
+            print(_named(result.log.strip(), file), file=sys.stderr)
+        path = os.path.join(options.out, _file_name(file, result)) if to_directory else options.out
+        try:
+            if path:
+                _write(path, result.binary)
+        except OSError as error:
+            print(f"error: cannot write {path}: {error.strerror}", file=sys.stderr)
+            status = 2
+        else:
+            rows.append(_row(file, result, path))
+    _report(rows, options.json)
+    return status
+
+
+def _read(file: str) -> str:
+    try:
+        with open(file, encoding="utf-8", errors="surrogateescape") as stream:
+            return stream.read(MAX_SOURCE_SIZE + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _job(file: str, source: str, arch: str | None, output: str, options: Namespace) -> Job:
+    try:
+        return Job(
+            source,
+            options.kernel,
+            arch=arch,
+            output=output,  # type: ignore[arg-type]
+            options=options.options,
+            include_dirs=[os.path.dirname(file) or os.curdir, *options.include_dirs],
+            rtc_path=options.rtc_path,
+            cuda=options.cuda,
+        )
+    except ValueError as error:
+        raise ValueError(f"{file}: {_with_flags(str(error))}") from None
+
+
+def _writes_to_directory(out: str | None, files: list[str]) -> bool:
+    """Refuses, before any compile, an OUT that would lose a source or a result."""
+    if not out:
+        return False
+    if len(files) == 1 and not (os.path.isdir(out) or out.endswith(("/", os.sep))):
+        if os.path.exists(out) and os.path.samefile(out, files[0]):
+            raise ValueError(f"-o {out} would overwrite the source")
+        return False
+    if os.path.isfile(out) or out.endswith((*SUFFIXES.values(), ".hsaco")):
+        raise ValueError(f"{len(files)} results cannot go in the one file {out}\nhint: give -o a directory")
+    if len({_stem(file) for file in files}) < len(set(files)):
+        raise ValueError(f"two files would write the same name in {out}\nhint: compile them separately")
+    return True
+
+
+def _stem(file: str) -> str:
+    return os.path.splitext(os.path.basename(file))[0]
+
+
+def _file_name(file: str, program: Program) -> str:
+    suffix = ".hsaco" if program.arch.startswith("gfx") else SUFFIXES[program.output]
+    return f"{_stem(file)}.{program.arch.replace(':', '_')}{suffix}"
+
+
+def _write(path: str, binary: bytes) -> None:
+    os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+    with open(path, "wb") as stream:
+        stream.write(binary)
+
+
+def _named(log: str, file: str) -> str:
+    """The file's name is kept out of the compile, so that `cudasnap.compile` of its text hits the entry."""
+    for form in ("\n{}(", "\n{}:", 'of "{}"'):
+        log = f"\n{log}".replace(form.format(SOURCE_NAME), form.format(file))[1:]
+    return log
+
+
+def _with_flags(message: str) -> str:
+    """A hint's `arch="sm_90"` as `--arch sm_90`, since the command takes no keyword arguments."""
+    fact, mark, hint = message.partition("\nhint: ")
+    keyword = rf'\b({"|".join(FLAGS)})=(?:"([^"]*)")?'
+    return fact + mark + re.sub(keyword, lambda match: f"{FLAGS[match[1]]} {match[2] or ''}".rstrip(), hint)
+
+
+def _with_progress(results: Iterable[_Item], total: int) -> Iterable[_Item]:
+    if not sys.stderr.isatty():
+        return results
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(results, "Compiling", total=total, console=Console(stderr=True), transient=True)
+
+
+def _row(file: str, program: Program, path: str | None) -> dict[str, object]:
+    return {
+        "file": file,
+        "arch": program.arch,
+        "output": program.output,
+        "size": len(program.binary),
+        "from_cache": program.from_cache,
+        "path": path,
+        "kernels": {name: program.symbols(name)[0] for name in program},
+    }
+
+
+def _report(rows: list[dict[str, object]], as_json: bool) -> None:
+    if as_json:
+        import json
+
+        print(json.dumps(rows, indent=2))
+        return
+    for row in rows:
+        written = f", written to {row['path']}" if row["path"] else ""
+        state = "cached" if row["from_cache"] else "compiled"
+        print(f"{row['file']}: {state} for {row['arch']}, {row['size']} bytes{written}", file=sys.stderr)

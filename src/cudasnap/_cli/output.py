@@ -1,0 +1,43 @@
+"""Tables and problems, for a terminal or a pipe."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from cudasnap._entry import printable
+from cudasnap._model.snapshot import Problem, dumps
+
+BOLD, RED, GREEN, YELLOW = "bold", "bold red", "bold green", "bold yellow"
+
+
+def print_json(value: object) -> None:
+    print(dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
+    """One line a row, whatever the width, so that a path can be copied and a pipe can be searched."""
+    cells = [list(header), *([printable(cell or "-") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    print_styled(lines[0], "", BOLD)
+    print(*lines[1:], sep="\n")
+
+
+def print_styled(label: str, rest: str, style: str, *, stderr: bool = False) -> None:
+    """A line whose label is styled on a terminal."""
+    stream = sys.stderr if stderr else sys.stdout
+    if not stream.isatty():
+        print(label + rest, file=stream)
+        return
+    # Importing rich takes longer than the rest of `snapshot show`, so a pipe does without it.
+    from rich.console import Console
+    from rich.text import Text
+
+    Console(file=stream).print(Text.assemble((label, style), rest), soft_wrap=True)
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    sys.stdout.flush()
+    for problem in problems:
+        style = RED if problem.severity == "error" else YELLOW
+        print_styled(f"{problem.severity}:", f" {printable(problem.message)}", style, stderr=True)
+        print_styled("hint:", f" {printable(problem.fix)}", BOLD, stderr=True)

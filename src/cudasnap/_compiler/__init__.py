@@ -1,0 +1,1 @@
+"""Compiling a job that the kernel cache could not answer."""

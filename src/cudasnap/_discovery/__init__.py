@@ -1,0 +1,1 @@
+"""Finding every candidate for each component on this machine."""

@@ -1,0 +1,1 @@
+"""The sources of candidates. Each says where to look, best place first."""

@@ -1,0 +1,16 @@
+"""The names that annotations use in the modules that a cache hit runs.
+
+Those modules cannot import `typing` or `collections.abc`, which cost several times a whole hit. They write
+`"cudasnap._hints.Iterable[str]"` instead. The package imports this module when that attribute is first read,
+so `typing.get_type_hints` works on every public name and a hit pays nothing.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Literal
+
+__all__ = ["Arch", "Callable", "Iterable", "Iterator", "Mapping", "Output", "Sequence", "StrPath"]
+
+Arch = str | int | tuple[int, int]
+Output = Literal["binary", "ptx", "ltoir"]
+StrPath = str | PathLike[str]

@@ -1,0 +1,142 @@
+"""Everything in this process that steers discovery, and the cache key made from it.
+
+Discovery learns about the process from a `Host` alone, and all of a `Host` is in its key, so the two cannot
+drift apart. This module runs on every hit.
+"""
+
+import os
+import sys
+
+from cudasnap import __version__
+from cudasnap._entry import ABSENT, clean_path, encode, stamp
+
+# The variables that name one directory or file, and those that list directories.
+PATH_VARIABLES = (
+    *("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "NCCL_HOME", "ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX"),
+    *("PROGRAMFILES", "SYSTEMROOT", "CUDASNAP_SNAPSHOT", "CUDASNAP_SYSROOT"),
+)
+SEARCH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
+OVERRIDE_PREFIXES = (
+    *("CUDASNAP_LIBRARY_", "CUDASNAP_HEADERS_", "CUDASNAP_TOOL_"),
+    *("CUDASNAP_STATIC_LIBRARY_", "CUDASNAP_BITCODE_"),
+)
+# A sys.path entry matters only if it holds one of these.
+SITE_DIRS = (
+    *("nvidia", "torch", "cupy", "jax_plugins"),
+    *("cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core"),
+)
+
+
+class Release(tuple[int, ...]):
+    """A CUDA release: a major such as 12, or a major and a minor such as 12.9. It compares as a tuple."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def parse(text: str | None) -> "Release | None":
+        """The release that a version starts with, so "12.9.86" gives 12.9. None if it starts with none."""
+        numbers: list[int] = []
+        for part in (text or "").split(".")[:2]:
+            if not (part.isascii() and part.isdigit()):
+                break
+            numbers.append(int(part))
+        return Release(numbers) if numbers else None
+
+    @property
+    def major(self) -> int:
+        return self[0]
+
+    @property
+    def minor(self) -> int | None:
+        return self[1] if len(self) > 1 else None
+
+    def includes(self, other: "Release | None") -> bool:
+        """Whether `other` is this release. A major includes each of its minors."""
+        return other is not None and other[: len(self)] == self
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+
+class Host:
+    """`cuda` and `overrides` (variable to path) are a caller's explicit choices."""
+
+    __slots__ = ("cuda", "platform", "prefix", "sites", "variables")
+
+    def __init__(self, cuda: str | None = None, overrides: dict[str, str] | None = None) -> None:
+        self.cuda = cuda
+        self.prefix = sys.prefix
+        self.platform = _platform()
+        self.variables = _variables()
+        if overrides:
+            self.variables.pop("CUDASNAP_SNAPSHOT", None)  # an argument outranks a variable
+            self.variables |= overrides
+        self.sites = _sites()
+
+    def key(self) -> bytes:
+        return self._key(sorted(self.variables), self.sites) + self._machine()
+
+    def pinned_key(self, export: bytes) -> bytes:
+        """The key for an exported snapshot. It holds nothing that an image layer or another node changes."""
+        return self._key(sorted(n for n in self.variables if n.startswith(OVERRIDE_PREFIXES)), []) + export
+
+    def _key(self, names: list[str], sites: list[str]) -> bytes:
+        variables = [f"{name}={self.variables[name]}" for name in names]
+        return encode(
+            "\0".join([__version__, self.platform, self.prefix, self.cuda or "", *variables, *sites, ""])
+        )
+
+    def _machine(self) -> bytes:
+        """Tells apart machines that share a home. Nodes that boot one image share an entry."""
+        if sys.platform == "win32":
+            return encode(os.environ.get("COMPUTERNAME", ""))
+        token = stamp(self.variables.get("CUDASNAP_SYSROOT", "") + "/etc/ld.so.cache")
+        return encode(os.uname().nodename) if token == ABSENT else token
+
+
+def parse_cuda(cuda: object) -> str | None:
+    """`cuda=` or its default, as "12" or "12.9"."""
+    name = "cuda"
+    if cuda is None:
+        name, cuda = "CUDASNAP_CUDA", os.environ.get("CUDASNAP_CUDA", "").strip()
+        if not cuda:
+            return None
+    # A float is refused: 12.10 would arrive as 12.1.
+    if isinstance(cuda, bool) or not isinstance(cuda, str | int):
+        raise TypeError(f'cuda must be a string such as "12" or "12.9", not {cuda!r}')
+    parts = str(cuda).strip().removeprefix("cu").split(".")
+    if len(parts) > 2 or not all(part.isascii() and part.isdigit() and len(part) < 3 for part in parts):
+        raise ValueError(f'{name} must be a major or a major and minor, such as "12" or "12.9", not {cuda!r}')
+    return ".".join(str(int(part)) for part in parts)
+
+
+def _platform() -> str:
+    if sys.platform == "win32":
+        return "windows-aarch64" if "ARM64" in sys.version else "windows-x86_64"
+    return f"{sys.platform}-{os.uname().machine}"
+
+
+def _variables() -> dict[str, str]:
+    env = os.environ
+    found = {}
+    for name in env:
+        if name in PATH_VARIABLES or name.startswith(OVERRIDE_PREFIXES):
+            found[name] = clean_path(env[name])
+        elif name in SEARCH_VARIABLES or name == "CUDASNAP_SOURCES":
+            found[name] = env[name].strip()
+    return {name: value for name, value in found.items() if value}
+
+
+def _sites() -> list[str]:
+    """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
+    stdlib = os.path.dirname(os.__file__)
+    access, sites = os.access, []
+    for entry in dict.fromkeys(sys.path):
+        if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
+            continue
+        base = (entry or ".") + os.sep
+        for name in SITE_DIRS:
+            if access(base + name, os.F_OK):
+                sites.append(os.path.abspath(base))
+                break
+    return sites

@@ -1,0 +1,1 @@
+"""The snapshot as a value, and its export format."""

@@ -1,0 +1,1 @@
+"""Loading programs on a GPU and launching their kernels."""

@@ -1,0 +1,40 @@
+"""The launch that `snapshot check` makes."""
+
+import ctypes
+
+from cudasnap._runtime.device import context_for, current_device, devices, pushed
+from cudasnap._runtime.driver import call
+from cudasnap._runtime.kernel import Kernel
+from cudasnap.errors import LaunchError
+
+NAME = "cudasnap_check"
+SOURCE = """
+extern "C" __global__ void cudasnap_check(float scale, float* values, int count) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) values[i] = scale * values[i] + i;
+}
+"""
+_COUNT = 1000
+
+
+def run(kernel: Kernel) -> str:
+    """Launch the kernel, verify what it computed, and return the device's name."""
+    device = devices()[current_device() or 0]
+    values = (ctypes.c_float * _COUNT)(*range(_COUNT))
+    host, size = ctypes.addressof(values), ctypes.sizeof(values)
+    with pushed(context_for(device)):
+        memory = call("cuMemAlloc", size)
+        try:
+            call("cuMemcpyHtoD", memory, host, size)
+            kernel(2.0, memory, _COUNT, grid=4, block=256)
+            call("cuCtxSynchronize")
+            call("cuMemcpyDtoH", host, memory, size)
+        finally:
+            call("cuMemFree", memory)
+    for index, value in enumerate(values):
+        if value != 3 * index:
+            raise LaunchError(
+                f"the test kernel on {device} gave {value} for element {index}, not {3 * index}\n"
+                "hint: check the GPU's health with nvidia-smi -q"
+            )
+    return device.name

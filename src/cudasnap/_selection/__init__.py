@@ -1,0 +1,1 @@
+"""Choosing one set of components that work together. Nothing here touches the machine."""

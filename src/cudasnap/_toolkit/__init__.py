@@ -1,0 +1,1 @@
+"""Assembling a toolkit root and the variables that build tools read."""

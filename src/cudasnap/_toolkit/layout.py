@@ -1,0 +1,196 @@
+"""What a toolkit root holds, worked out from a snapshot's components."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cudasnap._model.snapshot import Component
+from cudasnap._store.stamps import settled_stamp
+from cudasnap._toolkit import stub
+from cudasnap._toolkit.headers import merge_headers
+from cudasnap._toolkit.tree import Facts, Tree
+
+# nvcc runs or reads these, and they are no components of their own.
+COMPANIONS = ("cudafe++", "__nvcc_device_query", "tileiras", "crt")
+CCCL_PACKAGES = ("cccl", "cub", "libcudacxx", "thrust")
+PROFILE = "bin/nvcc.profile"
+STUB = "lib/stubs/libcuda.so"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Files by their path in the tree. The first one added under a name stays."""
+
+    files: dict[str, str | bytes] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+    """A stamp for each directory that was listed."""
+    libraries: list[str] = field(default_factory=list)
+    """The shared libraries that a built program may load."""
+
+    def listdir(self, directory: str) -> list[str]:
+        self.facts.setdefault(directory, settled_stamp(directory))
+        try:
+            return sorted(os.listdir(directory))
+        except OSError:
+            return []
+
+    def add(self, place: str, directory: str, pattern: str) -> None:
+        """Put the entries of a directory that match a pattern under `place`."""
+        for name in self.listdir(directory):
+            if re.fullmatch(pattern, name, re.IGNORECASE) and os.path.exists(os.path.join(directory, name)):
+                self.files.setdefault(f"{place}/{name}", os.path.join(directory, name))
+
+    def tree(self) -> Tree:
+        root: Tree = {}
+        for path, item in sorted(self.files.items()):
+            *parents, name = path.split("/")
+            directory = root
+            for parent in parents:
+                child = directory.setdefault(parent, {})
+                assert isinstance(child, dict)
+                directory = child
+            directory[name] = item
+        return root
+
+
+def assemble(build: Iterable[Component], others: Iterable[Component], platform: str) -> Layout:
+    """The layout for a build set, and for the other components of its major."""
+    build, others, layout = list(build), list(others), Layout()
+    windows = platform.startswith("windows")
+    paths = {(c.kind, c.name): c.path for c in build}
+    _add_programs(layout, [c for c in (*build, *others) if c.kind == "tool"], windows)
+    layout.files["nvvm/libdevice/libdevice.10.bc"] = paths["bitcode", "device"]
+
+    own, rest = ({c.name: c.path for c in group if c.kind == "headers"} for group in (build, others))
+    # These two come in the packages of nvcc and nvvm, which may lie apart from the runtime's.
+    nvcc_root, nvvm_root = (
+        os.path.dirname(os.path.dirname(paths["tool", name])) for name in ("nvcc", "cicc")
+    )
+    layout.add("include", os.path.join(nvcc_root, "include"), r"fatbinary\w*\.h")
+    for root in (nvvm_root, os.path.dirname(nvvm_root)):
+        layout.add("include", os.path.join(root, "include"), r"nvvm\.h")
+    for name, path in merge_headers(own, rest, layout.listdir).items():
+        layout.files.setdefault(f"include/{name}", path)
+    if "include/nvvm.h" in layout.files:
+        layout.files["nvvm/include/nvvm.h"] = layout.files["include/nvvm.h"]
+    if "cccl" in own:
+        _add_cccl_packages(layout, own["cccl"])
+
+    libraries = [c for c in (*build, *others) if c.kind in ("library", "static-library")]
+    if windows:
+        _add_import_libraries(layout, libraries, own["cudart"])
+        return layout
+    _add_libraries(layout, libraries)
+    add_stub(layout, own["cudart"], platform)
+    layout.files[PROFILE] = _profile(layout, real_nvcc(paths["tool", "nvcc"]))
+    layout.files["lib64"] = "lib"
+    return layout
+
+
+def add_stub(layout: Layout, include: str, platform: str) -> None:
+    machine = platform.partition("-")[2]
+    if machine in stub.MACHINES:
+        texts = []
+        for name in filter(stub.HEADERS.__contains__, layout.listdir(include)):
+            path = os.path.join(include, name)
+            layout.facts[path] = settled_stamp(path)
+            with open(path, "rb") as file:
+                texts.append(file.read())
+        layout.files[STUB] = stub.stub_library(stub.driver_functions(texts), machine)
+
+
+def real_nvcc(path: str) -> str:
+    """Debian's nvcc is a script that starts the real one, which would then read Debian's profile."""
+    debian = os.path.join(os.path.dirname(os.path.dirname(path)), "lib", "nvidia-cuda-toolkit", "bin", "nvcc")
+    return debian if os.path.isfile(debian) else path
+
+
+def _add_programs(layout: Layout, tools: list[Component], windows: bool) -> None:
+    paths = {tool.name: tool.path for tool in reversed(tools)}
+    paths["nvcc"] = real_nvcc(paths["nvcc"])
+    for name, path in paths.items():
+        # A script finds its files from the path that it was called by, and would fail through a link.
+        if name == "nvcc" or not _is_script(path):
+            file = name + ".exe" if windows else name
+            layout.files[f"nvvm/bin/{file}" if name == "cicc" else f"bin/{file}"] = path
+    names = (*COMPANIONS, "nvcc.profile") if windows else COMPANIONS
+    # Not the whole directory: conda's and Debian's also hold python, and `bin` goes first on PATH.
+    for tool in ("nvcc", "fatbinary"):
+        if tool in paths:
+            layout.add("bin", os.path.dirname(paths[tool]), f"({'|'.join(map(re.escape, names))})(\\.exe)?")
+
+
+def _is_script(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
+
+
+def _add_libraries(layout: Layout, components: list[Component]) -> None:
+    stems = []
+    for component in components:
+        stem = re.split(r"\.so|\.a$", os.path.basename(component.path))[0]
+        # conda and Nix link to the directory that has the static libraries. An installer that links a
+        # wheel's files links into its own cache, which is no place for a run path.
+        real = component.path if component.source == "wheel" else os.path.realpath(component.path)
+        path = real if os.path.basename(real).startswith(stem) else component.path
+        stems.append((stem, os.path.dirname(path)))
+        if component.kind == "library":
+            layout.libraries.append(path)
+            layout.files.setdefault(f"lib/{stem}.so", path)
+        layout.files.setdefault(f"lib/{os.path.basename(path)}", path)
+    # Then the sonames, and what ships with each: libcudart_static.a, libcudnn_ops.so.9.
+    for stem, directory in stems:
+        layout.add("lib", directory, rf"{re.escape(stem)}([-_]\w+)?\.(a|so[.\d]*)")
+        if stem == "libcudart":
+            layout.add("lib", directory, r"libculibos\.a")
+    for name, item in list(layout.files.items()):
+        if name.startswith("lib/libnvvm.so"):
+            layout.files[name.replace("lib/", "nvvm/lib64/", 1)] = item
+
+
+def _add_import_libraries(layout: Layout, components: list[Component], runtime_include: str) -> None:
+    """On Windows a program links with `.lib` files, and finds the DLLs through PATH."""
+    layout.add("lib/x64", os.path.join(os.path.dirname(runtime_include), "lib", "x64"), r"cuda\w*\.lib")
+    for component in components:
+        directory = os.path.dirname(component.path)
+        if component.kind == "static-library":
+            layout.files.setdefault(f"lib/x64/{os.path.basename(component.path)}", component.path)
+            continue
+        layout.libraries.append(component.path)
+        root = re.sub(r"[\\/]bin([\\/](x64|x86_64))?$", "", directory)
+        names = rf"{re.escape(component.name)}([-_]\w+)?\.lib" + (
+            r"|cuda\.lib" * (component.name == "cudart")
+        )
+        for parts in (("lib", "x64"), ("lib",)):
+            layout.add("lib/x64", os.path.join(root, *parts), names)
+
+
+def _add_cccl_packages(layout: Layout, include: str) -> None:
+    """For find_package(CCCL). Linked file by file, since each finds the headers by a relative path."""
+    root = os.path.dirname(include.removesuffix(os.sep + "cccl"))
+    for base in (os.path.join(root, "cccl", "lib", "cmake"), os.path.join(root, "lib", "cmake")):
+        for package in filter(CCCL_PACKAGES.__contains__, layout.listdir(base)):
+            layout.add(f"lib/cmake/{package}", os.path.join(base, package), r".*\.cmake")
+
+
+def _profile(layout: Layout, nvcc: str) -> bytes:
+    """nvcc reads this from the directory that it was called in. conda's and Debian's name their layouts."""
+    # Debian keeps wrappers for a host compiler that nvcc supports beside it.
+    for compiler in ("gcc", "g++") if "nvidia-cuda-toolkit" in nvcc.split(os.sep) else ():
+        layout.add("host", os.path.dirname(nvcc), re.escape(compiler))
+    host = "$(TOP)/host:" if "host/gcc" in layout.files else ""
+    lines = [
+        "TOP = $(_HERE_)/..",
+        "CICC_PATH = $(TOP)/nvvm/bin",
+        "NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice",
+        f"PATH += $(CICC_PATH):$(_HERE_):{host}",
+        'INCLUDES += "-I$(TOP)/include" $(_SPACE_)',
+        'LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib/stubs" "-L$(TOP)/lib"',
+    ]
+    if "include/cccl" in layout.files:
+        lines.append('SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)')
+    return "".join(line + "\n" for line in lines).encode()

@@ -1,0 +1,64 @@
+"""The build that `snapshot check` runs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+from cudasnap._home import build_env
+from cudasnap.errors import CompileError
+
+SOURCE = """\
+#include <cuda.h>
+#include <cuda_fp16.h>
+
+__global__ void halve(__half *x) { x[threadIdx.x] = __float2half(__half2float(x[threadIdx.x]) / 2); }
+
+int main() {
+    cuInit(0);
+    halve<<<1, 1>>>(nullptr);
+    return cudaDeviceSynchronize();
+}
+"""
+TIMEOUT = 300
+LOG_LINES = 20
+
+
+def run(cuda: str | None) -> str | None:
+    """Build and link a program and say what was done. None if there is no host compiler."""
+    env = {**os.environ, **build_env(cuda=cuda)}
+    compiler = "cl" if sys.platform == "win32" else "g++"
+    named = env.get("NVCC_CCBIN") or any(
+        option in env.get(flags, "")
+        for flags in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+        for option in ("-ccbin", "--compiler-bindir")
+    )
+    if not named and shutil.which(compiler, path=env["PATH"]) is None:
+        return None
+    nvcc = env["CUDACXX"]
+    with tempfile.TemporaryDirectory(prefix="cudasnap-") as directory:
+        with open(os.path.join(directory, "check.cu"), "w", encoding="ascii") as file:
+            file.write(SOURCE)
+        try:
+            done = subprocess.run(
+                [nvcc, "check.cu", "-o", "check", "-cudart", "shared", "-lcuda"],
+                cwd=directory,
+                env={**env, "TMPDIR": "."},  # nvcc pastes this path into shell commands
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise CompileError(f"nvcc did not run: {error}\nhint: reinstall the package of {nvcc}") from None
+    if done.returncode:
+        log = "".join(f"  {line}\n" for line in done.stdout.strip().splitlines()[:LOG_LINES])
+        raise CompileError(
+            f"{nvcc} could not build a small program (exit status {done.returncode})\n{log}"
+            "hint: if the host compiler is at fault, set NVCC_CCBIN to one that this nvcc supports; "
+            "otherwise reinstall nvcc, nvvm, crt and cudart"
+        )
+    return "nvcc compiled a kernel and linked it with the runtime and the driver"

@@ -1,0 +1,18 @@
+import pytest
+from compiler.samples import RELEASES
+
+from support import wheels
+
+
+@pytest.fixture
+def cu13(machine):
+    """A machine with the newest CUDA 13 wheels."""
+    machine.use(*wheels.CU13)
+    return machine
+
+
+@pytest.fixture(params=RELEASES)
+def each(request, machine):
+    """A machine with each release in turn."""
+    machine.use(*RELEASES[request.param])
+    return machine

@@ -1,0 +1,60 @@
+import pytest
+from compiler.samples import LIBRARY_IN_MEMORY, SAXPY, failure, run, write
+
+from support import wheels
+
+
+@pytest.fixture
+def rocm(machine):
+    machine.env["ROCM_PATH"] = wheels.conda_prefix("hip-runtime-amd=6.3.3")
+    return machine
+
+
+@pytest.mark.hip
+def test_a_gfx_target_compiles_with_hiprtc_and_is_cached_by_content(rocm, tmp_path):
+    write(tmp_path, {"second/a.h": '#include "b.h"\n#include <endian.h>', "second/b.h": "#define VALUE 101"})
+    script = f"""
+        source = '#include <a.h>\\n#include "m.h"\\n' + STORE_VALUE + SAXPY
+        dirs = {[str(tmp_path / "first"), str(tmp_path / "second")]}
+        options = dict(include_dirs=dirs, headers={{"m.h": ""}})
+        program = cudasnap.compile(source, ["k", "saxpy"], arch="gfx90a", **options)
+        assert b"gfx90a" in program.binary and "const float" in str(program["saxpy"].signature)
+        result = program.from_cache
+    """
+    assert [run(rocm, script), run(rocm, script)] == [False, True]
+    for change in ({"second/b.h": "#define VALUE 202"}, {"first/endian.h": ""}):
+        write(tmp_path, change)
+        assert [run(rocm, script), run(rocm, script)] == [False, True]
+
+
+@pytest.mark.hip
+def test_hiprtc_by_path_and_its_errors(rocm):
+    path = str(rocm.env.pop("ROCM_PATH") / "lib/libhiprtc.so.6")
+    options = f"arch='gfx90a', rtc_path={path!r}"
+    assert failure(rocm, f"SAXPY, 'saxpy', {options}") is None
+    assert "\nkernel.cu:2:9: error" in failure(rocm, f"'\\nint x = ;', {options}")
+    assert "no kernel named 'saxpi'" in failure(rocm, f"SAXPY, 'saxpi', {options}")
+    assert "gfx9999" in failure(rocm, f"SAXPY, arch='gfx9999', rtc_path={path!r}")
+
+
+@pytest.mark.hip
+def test_headers_in_memory_and_in_a_system_directory(rocm):
+    write(rocm.cwd, {"second/v.h": "#define BASE 100"})
+    script = f"""
+        def compiles(start, number, **options):
+            source = f"{{start}}\\nstatic_assert(VALUE == {{number}});"
+            return failure(cudasnap.compile, source, arch="gfx90a", **options) is None
+        result = [compiles('#include "./lib/api.h"', 101, headers={LIBRARY_IN_MEMORY})]
+        options = ["-isystem", "first", "-isystem", "second", "-DVALUE=BASE"]
+        result.append(compiles("#include <v.h>", 100, options=options))
+        os.mkdir("first")
+        pathlib.Path("first/v.h").write_text("#define BASE 200")
+        result.append(compiles("#include <v.h>", 100, options=options))
+    """
+    assert run(rocm, script) == [True, True, False]
+
+
+def test_what_hiprtc_cannot_do_is_refused(machine):
+    assert 'no "ptx" output' in failure(machine, f"{SAXPY!r}, arch='gfx90a', output='ptx'")
+    assert "cannot compile for sm_90" in failure(machine, "'', arch=90, rtc_path='libhiprtc.so'")
+    assert failure(machine, "'', arch='gfx90a'").startswith("NotFoundError: library hiprtc")
