@@ -3,10 +3,9 @@ from cuda import pathfinder
 
 from cudasnap._catalog.advice import install_command
 from cudasnap._catalog.index import BY_ID, KINDS, SPECS, get_spec, load_order, spec_for_header
-from cudasnap._catalog.rows import HEADER_PREFIXES
 from cudasnap._cli import find
 from cudasnap._discovery.names import parse_library
-from cudasnap._host import OVERRIDE_PREFIXES
+from cudasnap._host import OVERRIDE_PREFIXES, Release
 
 
 def test_ids_and_variables_are_unique():
@@ -27,7 +26,7 @@ def test_a_library_loads_after_all_that_it_needs():
 
 
 def test_every_header_prefix_names_a_set():
-    assert all(spec_for_header(prefix) for prefix in HEADER_PREFIXES)
+    assert all(spec_for_header(prefix) is spec for spec in SPECS for prefix in spec.include_prefixes)
     assert spec_for_header("cuda/std/array").name == "cccl"
     assert spec_for_header("mine.h") is None
 
@@ -35,7 +34,9 @@ def test_every_header_prefix_names_a_set():
 @pytest.mark.parametrize("cuda", [None, "11.8", "12", "13.0"])
 @pytest.mark.parametrize("installer", ["pip", "conda"])
 def test_every_component_has_advice(cuda, installer):
-    assert all("install" in install_command([spec], cuda, installer, "linux-x86_64") for spec in SPECS)
+    assert all(
+        "install" in install_command([spec], Release.parse(cuda), installer, "linux-x86_64") for spec in SPECS
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,9 @@ def test_every_component_has_advice(cuda, installer):
     ],
 )
 def test_advice_names_only_wheels_that_exist_and_are_whole(kind, name, cuda, advice):
-    assert install_command([get_spec(kind, name)], cuda, "pip", "linux-x86_64").startswith(advice)
+    assert install_command([get_spec(kind, name)], Release.parse(cuda), "pip", "linux-x86_64").startswith(
+        advice
+    )
 
 
 def test_every_name_and_file_name_of_cuda_pathfinder_is_known():

@@ -117,7 +117,7 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
     try:
         snapshot = Snapshot.from_json(data)
     except ValueError as error:
-        assert type(error) is ValueError
+        assert not isinstance(error, json.JSONDecodeError | UnicodeError)
         assert "snapshot" in str(error)
         return
     assert hash(Snapshot.from_json(snapshot.to_json())) == hash(snapshot)

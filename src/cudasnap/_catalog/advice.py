@@ -1,15 +1,47 @@
-"""The command that installs components."""
+"""The commands that install and reinstall components."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal
 
 from cudasnap._catalog import packages
-from cudasnap._catalog.rows import IN_WHEEL_SINCE, MINIMUM_DRIVER, Spec
+from cudasnap._catalog.index import BY_ID
+from cudasnap._catalog.releases import MAJORS
+from cudasnap._catalog.sets import NVRTC_SET
+from cudasnap._catalog.spec import Spec
+from cudasnap._host import Release
 
-NEWEST_MAJOR = max(MINIMUM_DRIVER)
+Installer = Literal["pip", "conda"]
+
+_NEWEST = Release((MAJORS[-1],))
 
 
-def install_command(specs: Sequence[Spec], cuda: str | None, installer: str, platform: str) -> str:
-    """How to get components for a CUDA release, "12" or "12.9". With none, for the newest major."""
+def installer_for(sources: Collection[str]) -> Installer:
+    """The installer to name in advice, given the sources of the components that are there already."""
+    return "conda" if "conda" in sources and "wheel" not in sources else "pip"
+
+
+def nvrtc_install_command(release: Release, installer: Installer, platform: str) -> str:
+    """How to get the NVRTC of a release, with the headers that kernels need."""
+    return install_command([BY_ID[each] for each in NVRTC_SET], release, installer, platform)
+
+
+def install_command(
+    specs: Sequence[Spec],
+    release: Release | None,
+    installer: Installer,
+    platform: str,
+    *,
+    force: bool = False,
+) -> str:
+    """How to get components of one family.
+
+    Args:
+        specs: The components.
+        release: The CUDA release that they must belong to. None stands for the newest major.
+        installer: The one to name if it has them. Otherwise the advice names another way.
+        platform: Such as "linux-x86_64".
+        force: Whether the installer may believe that they are installed already.
+    """
     first = specs[0]
     if platform.startswith("darwin"):
         return "macOS has no CUDA; use Linux or Windows"
@@ -20,64 +52,75 @@ def install_command(specs: Sequence[Spec], cuda: str | None, installer: str, pla
         return ", or ".join([*by_conda, "install ROCm and set ROCM_PATH"])
     if first.package is packages.CUDLA and not platform.endswith("aarch64"):
         return "cuDLA is for Jetson and other AArch64 boards; install it there"
-    cuda = cuda or str(NEWEST_MAJOR)
-    if _release(cuda)[0] < (since := max(spec.package.since for spec in specs)):
-        command = install_command(specs, str(since), installer, platform)
-        return f"there is no package for CUDA {cuda}; move to CUDA {since}, then {command}"
-    pip, conda = _pip(specs, cuda), _conda(specs, cuda, platform)
-    if conda and installer == "conda":
-        return conda
-    if pip:
-        return pip
-    advice = [conda] if conda else []
-    advice.append(f"install the CUDA {cuda} toolkit and set CUDA_HOME")
+    release = release or _NEWEST
+    first_major = max(spec.package.first_major for spec in specs)
+    if release.major < first_major:
+        command = install_command(specs, Release((first_major,)), installer, platform)
+        return f"there is no package for CUDA {release}; move to CUDA {first_major}, then {command}"
+
+    verb = "install --force-reinstall" if force else "install"
+    for_pip, for_conda = _pip_arguments(specs, release), _conda_arguments(specs, release, platform)
+    if for_conda and installer == "conda":
+        return f"conda {verb} {for_conda}"
+    if for_pip:
+        return f"pip {verb} {for_pip}"
+    ways = [f"conda {verb} {for_conda}"] if for_conda else []
+    ways.append(f"install the CUDA {release} toolkit and set CUDA_HOME")
     if all(spec.package.wheel for spec in specs):
-        advice.append(f'use cuda="{NEWEST_MAJOR}" after {_pip(specs, str(NEWEST_MAJOR))}')
-    return ", or ".join(advice)
+        ways.append(f'use cuda="{_NEWEST}" after pip install {_pip_arguments(specs, _NEWEST)}')
+    return ", or ".join(ways)
 
 
-def _pip(specs: Sequence[Spec], cuda: str) -> str | None:
-    release = _release(cuda)
-    major = release[0]
+def reinstall_command(package: str, version: str, installer: Installer) -> str:
+    """How to restore the files of an installed wheel or conda package, and change no other."""
+    return f"{installer} install --force-reinstall --no-deps {package}=={version}"
+
+
+def _is_before(release: Release, other: Release) -> bool:
+    """Whether a release is older than another. A major alone stands for its newest minor."""
+    return release < other and not release.includes(other)
+
+
+def _pip_arguments(specs: Sequence[Spec], release: Release) -> str | None:
+    """None unless wheels have every one of the components."""
+    major = release.major
+    for spec in specs:
+        if not spec.package.wheel_for(major):
+            return None
+        if spec.in_wheel_since and _is_before(release, spec.in_wheel_since):
+            return None
     wanted = [spec.package for spec in specs]
-    if any(
-        not spec.package.wheel_for(major) or release < IN_WHEEL_SINCE.get(spec.name, ()) for spec in specs
-    ):
-        return None
     # By itself, the nvcc wheel pulls in the newest nvvm, crt and cudart, with which it cannot build.
     if major >= 13 and any(package.wheel == packages.NVCC.wheel for package in wanted):
         wanted += [packages.NVVM, packages.CUDART, packages.CRT, packages.CCCL]
-    pins: list[str] = []
-    extras: dict[str, list[str]] = {}
+    requirements: list[str] = []
+    toolkit_extras: dict[Release, list[str]] = {}
     for package in wanted:
-        pin = next((first for first in package.firsts if release < _release(first) < (major + 1,)), cuda)
+        later = (first for first in package.first_releases if first.major == major)
+        pin = next((first for first in later if _is_before(release, first)), release)
         # From 13.3 the CCCL wheel has its own numbering, so only cuda-toolkit knows which one matches.
-        if package.tracks and not (package is packages.CCCL and major >= 13):
-            pins.append(f'"{package.wheel_for(major)}=={pin}.*"')
-        elif package.extra:
-            extras.setdefault(pin, []).append(package.extra)
+        if package.version_follows_cuda and not (package is packages.CCCL and major >= 13):
+            requirements.append(f'"{package.wheel_for(major)}=={pin}.*"')
+        elif package.toolkit_extra:
+            toolkit_extras.setdefault(pin, []).append(package.toolkit_extra)
         else:
-            pins.append(package.wheel_for(major))
-    pins += [f'"cuda-toolkit[{",".join(dict.fromkeys(names))}]=={pin}.*"' for pin, names in extras.items()]
-    return "pip install " + " ".join(dict.fromkeys(pins))
+            requirements.append(package.wheel_for(major))
+    for pin, extras in toolkit_extras.items():
+        requirements.append(f'"cuda-toolkit[{",".join(dict.fromkeys(extras))}]=={pin}.*"')
+    return " ".join(dict.fromkeys(requirements))
 
 
-def _release(cuda: str) -> tuple[int, int]:
-    """A major alone stands for its newest minor."""
-    major, _, minor = cuda.partition(".")
-    return int(major), int(minor or 99)
-
-
-def _conda(specs: Sequence[Spec], cuda: str, platform: str) -> str | None:
+def _conda_arguments(specs: Sequence[Spec], release: Release, platform: str) -> str | None:
+    """None unless conda-forge has every one of the components."""
     if not all(spec.package.conda for spec in specs):
         return None
     names = [spec.package.conda[-1 if spec.kind == "headers" else 0] for spec in specs]
-    # This one exists only with its target's name: cuda-crt-dev_linux-64.
+    # The crt package exists only with its target's name: cuda-crt-dev_linux-64.
     target = platform.replace("x86_64", "64").replace("windows", "win")
     names = [f"{name}_{target}" if name in packages.CRT.conda else name for name in names]
-    if cuda.startswith("11") and all(spec.package.key for spec in specs):
-        # conda-forge has CUDA 11 as one package of libraries, with no compiler and no headers.
+    if release.major == 11 and all(spec.package.version_json_key for spec in specs):
+        # conda-forge has the CUDA 11 toolkit as one package of libraries, with no compiler and no headers.
         if any(spec.kind in ("headers", "tool") for spec in specs):
             return None
         names = ["cudatoolkit"]
-    return f"conda install -c conda-forge {' '.join(dict.fromkeys(names))} cuda-version={cuda}"
+    return f"-c conda-forge {' '.join(dict.fromkeys(names))} cuda-version={release}"

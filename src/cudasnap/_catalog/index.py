@@ -1,16 +1,20 @@
-"""Facts about components, as data, and finding a row by name."""
+"""Finding a row of the catalog: by name, by its override variable, or by a header that it holds."""
 
+from collections.abc import Iterable, Mapping
 from typing import get_args
 
-from cudasnap._catalog.rows import HEADER_PREFIXES, MINIMUM_DRIVER, SPECS, Kind, Spec
+from cudasnap._catalog.rows import SPECS
+from cudasnap._catalog.spec import Kind, Spec, component_id
+from cudasnap._host import OVERRIDE_PREFIXES
+from cudasnap.errors import BadValueError
 
 __all__ = [
     "BY_ID",
     "KINDS",
-    "MINIMUM_DRIVER",
     "SPECS",
     "Kind",
     "Spec",
+    "component_id",
     "get_spec",
     "load_order",
     "nearest",
@@ -21,57 +25,64 @@ __all__ = [
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 BY_ID = {spec.id: spec for spec in SPECS}
-_OVERRIDE_PREFIXES = tuple(f"CUDASNAP_{kind}_".upper().replace("-", "_") for kind in KINDS)
+# A longer name is cut, so that it neither floods the message nor slows the search for similar names.
+_LONGEST_NAME = 80
 
 
 def get_spec(kind: str, name: str) -> Spec:
+    """The row for a name as a user typed it. Raises ValueError for one that is not in the catalog."""
     if not isinstance(name, str):
         raise TypeError(f"a component's name must be a string, not {name!r}")
-    spec = BY_ID.get(f"{kind} {name.strip().lower()}")
+    spec = BY_ID.get(component_id(kind, name.strip()))
     if spec is None:
         raise unknown_name(kind, name)
     return spec
 
 
-def unknown_name(kind: str, name: str) -> ValueError:
+def unknown_name(kind: str, name: str) -> BadValueError:
+    """The error for a name that is not in the catalog, with what may have been meant."""
     if kind not in KINDS:
-        return ValueError(f"unknown kind {kind!r}\nhint: the kinds are {', '.join(KINDS)}")
-    if others := [spec.kind for spec in SPECS if spec.name.lower() == name.lower()]:
-        return ValueError(f"unknown {kind} {name!r}\nhint: that name is known as: {', '.join(others)}")
-    holder = spec_for_header(f"{name}/") if kind == "headers" else None
-    names = (
-        holder.name
-        if holder
-        else nearest(name.removeprefix("lib"), [s.name for s in SPECS if s.kind == kind])
-    )
-    return ValueError(f"unknown {kind} {name[:80]!r}\nhint: the nearest known names are {names}")
+        return BadValueError(f"unknown kind {kind!r}", f"the kinds are {', '.join(KINDS)}")
+    message = f"unknown {kind} {name[:_LONGEST_NAME]!r}"
+    if other_kinds := [other for other in KINDS if component_id(other, name) in BY_ID]:
+        return BadValueError(message, f"that name is known as: {', '.join(other_kinds)}")
+    # cub and thrust are directories of the set that is named cccl.
+    if kind == "headers" and (holder := spec_for_header(f"{name}/")):
+        similar = holder.name
+    else:
+        similar = nearest(name.removeprefix("lib"), (spec.name for spec in SPECS if spec.kind == kind))
+    return BadValueError(message, f"the nearest known names are {similar}")
 
 
-def nearest(name: str, known: list[str]) -> str:
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The three known names that are most like a misspelt one, joined for a message."""
     from difflib import get_close_matches
 
-    by_lower = {each.lower(): each for each in known}
-    return ", ".join(by_lower[each] for each in get_close_matches(name[:80].lower(), by_lower, 3, 0))
+    by_lowercase = {each.lower(): each for each in known}
+    matches = get_close_matches(name[:_LONGEST_NAME].lower(), by_lowercase, n=3, cutoff=0)
+    return ", ".join(by_lowercase[match] for match in matches)
 
 
-def overridden(variables: dict[str, str]) -> dict[Spec, str]:
-    """The paths that variables choose. Raises for a misspelt one, which would be ignored in silence."""
-    names = [name for name in variables if name.startswith(_OVERRIDE_PREFIXES)]
-    specs = {spec.variable: spec for spec in SPECS} if names else {}
+def overridden(variables: Mapping[str, str]) -> dict[Spec, str]:
+    """The path that each override variable names. A misspelt variable raises, or it would go unnoticed."""
+    names = sorted(name for name in variables if name.startswith(OVERRIDE_PREFIXES))
+    by_variable = {spec.variable: spec for spec in SPECS} if names else {}
     for name in names:
-        if name not in specs:
-            hint = nearest(name, list(specs))
-            raise ValueError(f"{name} names no known component\nhint: the nearest variables are {hint}")
-    return {specs[name]: variables[name] for name in sorted(names)}
+        if name not in by_variable:
+            hint = f"the nearest variables are {nearest(name, by_variable)}"
+            raise BadValueError(f"{name} names no known component", hint)
+    return {by_variable[name]: variables[name] for name in names}
 
 
 def spec_for_header(include: str) -> Spec | None:
-    """The set of headers that an #include name belongs to."""
-    names = (name for prefix, name in HEADER_PREFIXES.items() if include.startswith(prefix))
-    return BY_ID.get(f"headers {next(names, '')}")
+    """The set of headers that an #include name belongs to. The longest prefix that fits decides."""
+    fitting = {
+        prefix: spec for spec in SPECS for prefix in spec.include_prefixes if include.startswith(prefix)
+    }
+    return fitting[max(fitting, key=len)] if fitting else None
 
 
 def load_order(spec: Spec) -> list[Spec]:
-    """A library after all that it needs."""
-    first = [each for name in spec.needs for each in load_order(BY_ID[f"library {name.lower()}"])]
-    return list(dict.fromkeys([*first, spec]))
+    """A library, after all that it needs."""
+    needed = [each for name in spec.needs for each in load_order(BY_ID[component_id("library", name)])]
+    return list(dict.fromkeys([*needed, spec]))

@@ -1,103 +1,123 @@
 """Who ships what: each package's name on PyPI, on conda-forge and in a toolkit's version.json."""
 
-import msgspec
 from msgspec.structs import replace
 
-
-class Package(msgspec.Struct, frozen=True, eq=False):
-    wheel: str = ""
-    """The wheel's name without `-cu12`. Empty if there is none."""
-    conda: tuple[str, ...] = ()
-    """The package with the binaries first, and the one with the headers last."""
-    key: str = ""
-    """Its key in version.json."""
-    extra: str = ""
-    """Its extra of `cuda-toolkit`, for a part of the toolkit. From CUDA 13 those wheels have no suffix."""
-    tracks: bool = False
-    """Whether its version starts with the CUDA release."""
-    before_13: str | None = None
-    """The wheel that held it until CUDA 13, where that differs. Empty if none did."""
-    suffixed: bool = True
-    """False for a wheel that serves every CUDA major under one name."""
-    since: int = 11
-    """The first CUDA major that it can be installed for."""
-    firsts: tuple[str, ...] = ()
-    """For a major whose early wheels are missing or incomplete, the first release that will do."""
-
-    def wheel_for(self, major: int) -> str:
-        name = self.before_13 if major < 13 and self.before_13 is not None else self.wheel
-        plain = not self.suffixed or (self.extra and major >= 13)
-        return name if plain or not name else f"{name}-cu{major}"
+from cudasnap._catalog.spec import Package
+from cudasnap._host import Release
 
 
-def _core(name: str, *conda: str, wheel: str = "", key: str = "", before_13: str | None = None) -> Package:
-    wheel = wheel or f"nvidia-cuda-{name}"
-    return Package(wheel, conda, key or f"cuda_{name}", name, tracks=True, before_13=before_13)
+def _core(
+    name: str,
+    *,
+    conda: tuple[str, ...],
+    wheel: str = "",
+    version_json_key: str = "",
+    wheel_before_13: str | None = None,
+) -> Package:
+    """A part of the toolkit that is versioned with CUDA itself."""
+    return Package(
+        wheel=wheel or f"nvidia-cuda-{name}",
+        wheel_before_13=wheel_before_13,
+        toolkit_extra=name,
+        conda=conda,
+        version_json_key=version_json_key or f"cuda_{name}",
+        version_follows_cuda=True,
+    )
 
 
-def _math(name: str, *, tracks: bool = False) -> Package:
-    return Package(f"nvidia-{name}", (f"lib{name}", f"lib{name}-dev"), f"lib{name}", name, tracks)
+def _toolkit_library(name: str) -> Package:
+    """A part of the toolkit that conda and version.json call `lib<name>`."""
+    conda = (f"lib{name}", f"lib{name}-dev")
+    return Package(wheel=f"nvidia-{name}", toolkit_extra=name, conda=conda, version_json_key=f"lib{name}")
 
 
-def _conda_only(name: str, *, tracks: bool = True) -> Package:
-    return Package("", (name,), name.replace("-", "_"), tracks=tracks)
+def _without_wheel(name: str, *, version_follows_cuda: bool = True) -> Package:
+    key = name.replace("-", "_")
+    return Package(conda=(name,), version_json_key=key, version_follows_cuda=version_follows_cuda)
 
 
-_NVCC_WHEEL = "nvidia-cuda-nvcc"
-
-CUDART = _core("cudart", "cuda-cudart", "cuda-cudart-dev", wheel="nvidia-cuda-runtime")
-CUDART_STATIC = _core("cudart", "cuda-cudart-static", wheel="nvidia-cuda-runtime")
-NVRTC = _core("nvrtc", "cuda-nvrtc", "cuda-nvrtc-dev")
-NVCC = _core("nvcc", "cuda-nvcc", "cuda-nvcc-tools", before_13="")
-NVCC_TOOLS = _core("nvcc", "cuda-nvcc-tools", "cuda-nvcc-impl")
-CRT = _core("crt", "cuda-crt-dev", key="cuda_nvcc", before_13=_NVCC_WHEEL)
-NVVM = _core("nvvm", "cuda-nvvm-impl", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
-NVVM_TOOLS = _core("nvvm", "cuda-nvvm-tools", wheel="nvidia-nvvm", key="cuda_nvcc", before_13=_NVCC_WHEEL)
-# Until 12.3 this wheel left out every header that has no suffix, such as cuda/std/version.
-CCCL = replace(_core("cccl", "cuda-cccl"), firsts=("11.8", "12.3"))
-CUPTI = _core("cupti", "cuda-cupti")
-CUDLA = _core("cudla", "libcudla", "libcudla-dev", wheel="nvidia-cudla", key="libcudla", before_13="")
-NVTX = _core("nvtx", "cuda-nvtx", "cuda-nvtx-dev", wheel="nvidia-nvtx")
-PROFILER = _core("profiler", "cuda-profiler-api", wheel="nvidia-cuda-profiler-api", key="cuda_profiler_api")
-SANITIZER = _core(
-    "sanitizer", "cuda-sanitizer-api", wheel="nvidia-cuda-sanitizer-api", key="cuda_sanitizer_api"
+CUDART = _core("cudart", conda=("cuda-cudart", "cuda-cudart-dev"), wheel="nvidia-cuda-runtime")
+CUDART_STATIC = replace(CUDART, conda=("cuda-cudart-static",))
+NVRTC = _core("nvrtc", conda=("cuda-nvrtc", "cuda-nvrtc-dev"))
+NVCC = _core("nvcc", conda=("cuda-nvcc", "cuda-nvcc-tools"), wheel_before_13="")
+NVCC_TOOLS = _core("nvcc", conda=("cuda-nvcc-tools", "cuda-nvcc-impl"))
+CRT = _core("crt", conda=("cuda-crt-dev",), version_json_key="cuda_nvcc", wheel_before_13=NVCC.wheel)
+NVVM = _core(
+    "nvvm",
+    conda=("cuda-nvvm-impl",),
+    wheel="nvidia-nvvm",
+    version_json_key="cuda_nvcc",
+    wheel_before_13=NVCC.wheel,
 )
-CUOBJDUMP = _core("cuobjdump", "cuda-cuobjdump", before_13="")
-NVDISASM = _core("nvdisasm", "cuda-nvdisasm", before_13="")
-NVJITLINK = replace(_math("nvjitlink", tracks=True), since=12)
-NVFATBIN = replace(_math("nvfatbin", tracks=True), since=12, firsts=("12.4",))
-CUBLAS = _math("cublas")
-CUFFT = _math("cufft")
-CUFILE = replace(_math("cufile"), since=12, firsts=("12.8",))
-CURAND = _math("curand")
-CUSOLVER = _math("cusolver")
-CUSPARSE = _math("cusparse")
-NPP = _math("npp")
-NVJPEG = _math("nvjpeg")
-CUFFT_STATIC = Package("", ("libcufft-static",), "libcufft")
-GDB = _conda_only("cuda-gdb")
-NVPROF = _conda_only("cuda-nvprof")
-NVPRUNE = _conda_only("cuda-nvprune")
-NSIGHT_COMPUTE = _conda_only("nsight-compute", tracks=False)
-NSIGHT_SYSTEMS = Package(key="nsight_systems")
+NVVM_TOOLS = replace(NVVM, conda=("cuda-nvvm-tools",))
+# Until 12.3 this wheel left out every header that has no suffix, such as cuda/std/version.
+CCCL = replace(_core("cccl", conda=("cuda-cccl",)), first_releases=(Release((11, 8)), Release((12, 3))))
+CUPTI = _core("cupti", conda=("cuda-cupti",))
+CUDLA = _core(
+    "cudla",
+    conda=("libcudla", "libcudla-dev"),
+    wheel="nvidia-cudla",
+    version_json_key="libcudla",
+    wheel_before_13="",
+)
+NVTX = _core("nvtx", conda=("cuda-nvtx", "cuda-nvtx-dev"), wheel="nvidia-nvtx")
+PROFILER = _core(
+    "profiler",
+    conda=("cuda-profiler-api",),
+    wheel="nvidia-cuda-profiler-api",
+    version_json_key="cuda_profiler_api",
+)
+SANITIZER = _core(
+    "sanitizer",
+    conda=("cuda-sanitizer-api",),
+    wheel="nvidia-cuda-sanitizer-api",
+    version_json_key="cuda_sanitizer_api",
+)
+CUOBJDUMP = _core("cuobjdump", conda=("cuda-cuobjdump",), wheel_before_13="")
+NVDISASM = _core("nvdisasm", conda=("cuda-nvdisasm",), wheel_before_13="")
+NVJITLINK = replace(_toolkit_library("nvjitlink"), version_follows_cuda=True, first_major=12)
+NVFATBIN = replace(
+    _toolkit_library("nvfatbin"),
+    version_follows_cuda=True,
+    first_major=12,
+    first_releases=(Release((12, 4)),),
+)
+CUBLAS = _toolkit_library("cublas")
+CUFFT = _toolkit_library("cufft")
+CUFILE = replace(_toolkit_library("cufile"), first_major=12, first_releases=(Release((12, 8)),))
+CURAND = _toolkit_library("curand")
+CUSOLVER = _toolkit_library("cusolver")
+CUSPARSE = _toolkit_library("cusparse")
+NPP = replace(_toolkit_library("npp"), wheel_dir="nvidia/npp")
+NVJPEG = _toolkit_library("nvjpeg")
+CUFFT_STATIC = Package(conda=("libcufft-static",), version_json_key="libcufft")
+GDB = _without_wheel("cuda-gdb")
+NVPROF = _without_wheel("cuda-nvprof")
+NVPRUNE = _without_wheel("cuda-nvprune")
+NSIGHT_COMPUTE = _without_wheel("nsight-compute", version_follows_cuda=False)
+NSIGHT_SYSTEMS = Package(version_json_key="nsight_systems")
 
-CUBLASMP = Package("nvidia-cublasmp", ("libcublasmp",), since=12)
-CUDNN = Package("nvidia-cudnn", ("libcudnn", "libcudnn-dev", "cudnn"))
-CUDSS = Package("nvidia-cudss", ("libcudss",), since=12)
-CUFFTMP = Package("nvidia-cufftmp", since=12)
-CUSOLVERMP = Package("nvidia-cusolvermp", since=12)
-CUSPARSELT = Package("nvidia-cusparselt", ("cusparselt",), since=12)
-CUTENSOR = Package("cutensor", ("cutensor",))
-CUTLASS = Package("nvidia-cutlass", ("cutlass",), suffixed=False)
-MATHDX = Package("nvidia-libmathdx", since=12)
-NCCL = Package("nvidia-nccl", ("nccl",))
-NVPL_FFT = Package("nvpl-fft", ("libnvpl-fft0",), suffixed=False)
-NVSHMEM = Package("nvidia-nvshmem", ("libnvshmem3", "libnvshmem-dev"))
+CUBLASMP = Package(wheel="nvidia-cublasmp", conda=("libcublasmp",), first_major=12)
+CUDNN = Package(wheel="nvidia-cudnn", conda=("libcudnn", "libcudnn-dev", "cudnn"))
+CUDSS = Package(wheel="nvidia-cudss", conda=("libcudss",), first_major=12)
+CUFFTMP = Package(wheel="nvidia-cufftmp", first_major=12)
+CUSOLVERMP = Package(wheel="nvidia-cusolvermp", first_major=12)
+CUSPARSELT = Package(wheel="nvidia-cusparselt", conda=("cusparselt",), first_major=12)
+CUTENSOR = Package(wheel="cutensor", wheel_dir="cutensor", conda=("cutensor",))
+CUTLASS = Package(
+    wheel="nvidia-cutlass", wheel_dir="cutlass_library", has_major_suffix=False, conda=("cutlass",)
+)
+MATHDX = Package(wheel="nvidia-libmathdx", first_major=12)
+NCCL = Package(wheel="nvidia-nccl", wheel_dir="nvidia/nccl", conda=("nccl",))
+NVPL_FFT = Package(wheel="nvpl-fft", wheel_dir="nvpl", has_major_suffix=False, conda=("libnvpl-fft0",))
+NVSHMEM = Package(wheel="nvidia-nvshmem", conda=("libnvshmem3", "libnvshmem-dev"))
 CUQUANTUM = {
-    name: Package(name, (name,), since=12)
+    name: Package(wheel=name, wheel_dir="cuquantum", conda=(name,), first_major=12)
     for name in ("cudensitymat", "cupauliprop", "custabilizer", "custatevec", "cutensornet")
 }
 
 DRIVER = Package()
-HIP_RUNTIME = Package("rocm-sdk-core", ("hip-runtime-amd",), suffixed=False)
+HIP_RUNTIME = Package(
+    wheel="rocm-sdk-core", wheel_dir="_rocm_sdk_core", has_major_suffix=False, conda=("hip-runtime-amd",)
+)
 HIP_SDK = Package()

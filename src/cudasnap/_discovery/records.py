@@ -6,7 +6,7 @@ import re
 
 import msgspec
 
-from cudasnap._catalog.packages import Package
+from cudasnap._catalog.spec import Package
 from cudasnap._discovery.places import Place, numbers
 from cudasnap._discovery.probe import Probe
 from cudasnap._selection.findings import Candidate
@@ -55,7 +55,7 @@ def record_for(probe: Probe, place: Place, records: Records, candidate: Candidat
     package = candidate.spec.package
     if place.style == "wheel":
         return _owner(probe, place.root, records, candidate)
-    names = package.conda if place.style == "conda" else (package.key, package.wheel)
+    names = package.conda if place.style == "conda" else (package.version_json_key, package.wheel)
     return next((records[name][0] for name in names if name in records), None)
 
 
@@ -85,7 +85,7 @@ def _owner(probe: Probe, site: str, records: Records, candidate: Candidate) -> R
     package = candidate.spec.package
     suspects = [
         record
-        for name in (package.wheel, package.before_13 or "")
+        for name in (package.wheel, package.wheel_before_13 or "")
         for record in records.get(name, ())
         if _could_own(record, name, package, candidate, "/cu1" in relative)
     ]
@@ -112,7 +112,7 @@ def _recorded_sizes(probe: Probe, record: Record) -> dict[str, int]:
 
 
 def _could_own(record: Record, name: str, package: Package, candidate: Candidate, per_major: bool) -> bool:
-    if not package.extra:
+    if not package.toolkit_extra:
         return None in (record.major, candidate.major) or record.major == candidate.major
     # Parts of the toolkit: unsuffixed wheels fill `nvidia/cu13`, and suffixed ones their own directories.
     if record.major is None:

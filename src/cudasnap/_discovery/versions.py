@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cudasnap._catalog import packages
 from cudasnap._catalog.index import BY_ID
+from cudasnap._catalog.spec import Package
 from cudasnap._discovery.names import parse_library
 from cudasnap._discovery.places import Place, numbers
 from cudasnap._discovery.probe import Probe
@@ -26,7 +27,7 @@ def name_facts(library: Candidate, real: str, windows: bool) -> Candidate:
     spec = library.spec
     soname, full = (parse_library(os.path.basename(path), windows) for path in (library.path, real))
     series = (soname and soname[1]) or (full and full[1]) or ()
-    exact = full[1] if full and spec.named and not windows else ()
+    exact = full[1] if full and spec.version_in_filename and not windows else ()
     if spec.family == "driver":
         # On WSL and Jetson the file is libcuda.so.1.1, which says nothing.
         version = real.rpartition(".so.")[2] if exact and exact[0] >= 100 else None
@@ -34,14 +35,16 @@ def name_facts(library: Candidate, real: str, windows: bool) -> Candidate:
     if len(exact) >= 3:
         version = real.rpartition(".so.")[2].partition("-")[0]
         library = replace(library, version=version, record=real)
-    if not series or spec.sonames is None:
+    if not series or spec.soname_majors is None:
         return library
-    majors = series[:1] if spec.sonames == "major" else spec.sonames.get(series[0], ())
+    majors = series[:1] if spec.soname_majors == "same" else spec.soname_majors.get(series[0], ())
     if len(majors) != 1:
         return replace(library, majors=majors)
     minor = series[1] if spec.name == "nvrtc-builtins" and len(series) > 1 else None
     return replace(
-        library, major=majors[0], minor=exact[1] if spec.package.tracks and len(exact) >= 3 else minor
+        library,
+        major=majors[0],
+        minor=exact[1] if spec.package.version_follows_cuda and len(exact) >= 3 else minor,
     )
 
 
@@ -75,7 +78,7 @@ def _from_record(candidate: Candidate, record: Record | None) -> Candidate:
         return candidate
     package, parts = candidate.spec.package, numbers(record.version)
     major, minor = record.major or candidate.major, candidate.minor
-    if package.tracks and len(parts) > 1 and parts[0] > 8:
+    if package.version_follows_cuda and len(parts) > 1 and parts[0] > 8:
         # From 13.3 on, CCCL's wheel is 13 and then CCCL's own version, whose minor is CUDA's: 13.3.5.0.6.
         own_numbering = package is packages.CCCL and parts[0] >= 13 and len(parts) >= 5
         major, minor = parts[0], parts[2 if own_numbering else 1]
@@ -111,8 +114,8 @@ def _from_siblings(place: Place, found: list[Candidate]) -> list[Candidate]:
     return filled
 
 
-def _same_package(one: packages.Package, other: packages.Package) -> bool:
-    return one is other or (one.key != "" and one.key == other.key)
+def _same_package(one: Package, other: Package) -> bool:
+    return one is other or (one.version_json_key != "" and one.version_json_key == other.version_json_key)
 
 
 def _root_release(place: Place, records: Records, found: list[Candidate]) -> Release | None:
@@ -139,6 +142,6 @@ def _from_root(candidate: Candidate, root: Release | None) -> Candidate:
     if root and candidate.major in (None, root[0]) and root[0] in (candidate.majors or root[:1]):
         minor = root[1] if candidate.minor is None else candidate.minor
         candidate = replace(candidate, major=root[0], minor=minor)
-    if candidate.version is None and candidate.spec.package.tracks:
+    if candidate.version is None and candidate.spec.package.version_follows_cuda:
         return replace(candidate, version=candidate.cuda)
     return candidate

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from cudasnap._catalog.index import MINIMUM_DRIVER
+from cudasnap._catalog.releases import MINIMUM_DRIVER
 from cudasnap._selection.findings import Candidate
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec
-from cudasnap._catalog.rows import IN_WHEEL_SINCE
 from cudasnap._model.snapshot import Problem
 from cudasnap._selection.ballot import Ballot
 from cudasnap._selection.findings import Candidate, Findings
@@ -23,7 +22,7 @@ def old_driver(driver: Candidate, major: int, downgrade: str) -> Problem:
     fix = f"upgrade the driver to {minimum_driver(major)} or newer"
     if major > 11 and driver_runs(driver, major - 1):
         fix += f", or use CUDA {major - 1}: {downgrade}"
-    return Problem(f"driver {driver.version} cannot run CUDA {major}", fix)
+    return Problem(f"driver {driver.version} cannot run CUDA {major}", fix, code="driver-too-old")
 
 
 def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Problem]:
@@ -41,7 +40,9 @@ def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Probl
 def damaged_wheels(findings: Findings, ballot: Ballot, major: int) -> Iterator[Problem]:
     """Wheels whose files were overwritten or removed. pip thinks them installed, and would do nothing."""
     # Only what every release of a wheel has can show the damage: its first library, or these headers.
-    first = {spec.package: spec for spec in reversed(SPECS) if spec.kind == "library" and spec.named}
+    first = {
+        spec.package: spec for spec in reversed(SPECS) if spec.kind == "library" and spec.version_in_filename
+    }
     sure = {*first.values(), *(BY_ID[f"headers {name}"] for name in ("cudart", "crt", "nvrtc"))}
     lost: dict[str, list[Spec]] = {}
     for spec in SPECS:
@@ -57,5 +58,5 @@ def damaged_wheels(findings: Findings, ballot: Ballot, major: int) -> Iterator[P
             f"{wheel} is recorded as installed, but its files are gone or overwritten",
             f"pip install --force-reinstall --no-deps {wheel}=={findings.wheels[wheel]}",
             "note",
-            tuple(spec.id for spec in specs if spec.name not in IN_WHEEL_SINCE),
+            tuple(spec.id for spec in specs if not spec.in_wheel_since),
         )

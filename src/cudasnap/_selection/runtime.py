@@ -89,7 +89,7 @@ def include_order(ballot: Ballot) -> tuple[str, ...]:
     wanted = {
         spec.id: chosen.path
         for spec in SPECS
-        if spec.device
+        if spec.for_device_code
         and (chosen := ballot.chosen.get(spec.id))
         # /usr/include brings the host's C library with it, which is a price to pay only for CUDA's own.
         and (spec.id in CORE_HEADERS or chosen.source not in ("debian", "loader"))

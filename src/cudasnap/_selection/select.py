@@ -5,8 +5,9 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from cudasnap._catalog.advice import install_command
+from cudasnap._catalog.advice import install_command, installer_for
 from cudasnap._catalog.index import BY_ID, SPECS
+from cudasnap._host import Release
 from cudasnap._model.snapshot import ALL_CUDA, Component, Problem, Snapshot, spec_id
 from cudasnap._selection.ballot import Ballot
 from cudasnap._selection.build import pick_build
@@ -23,8 +24,10 @@ def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
     """`cuda` is the release that the caller asked for, if any."""
 
     def advise(spec_ids: list[str], release: str | None, like: Candidate | None = None) -> str:
-        installer = "conda" if like is not None and like.source == "conda" else "pip"
-        return install_command([BY_ID[each] for each in spec_ids], release, installer, platform)
+        installer = installer_for([like.source] if like else [])
+        return install_command(
+            [BY_ID[each] for each in spec_ids], Release.parse(release), installer, platform
+        )
 
     candidates = _ranked(findings.candidates)
     voters = [c for c in candidates if c.spec.family == "cuda" and c.major is not None and not c.flaw]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cudasnap._discovery.places import Place, conda_place, root_places, site_places
 from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.scan import scan
+from cudasnap._model.problems import note
 from cudasnap._model.snapshot import HOMES_DIFFER
 
 _INSIDE = ("bin", "include", "lib", "lib64")
@@ -41,4 +42,10 @@ def variable_places(probe: Probe) -> Iterator[Place]:
             yield from (replace(place, family="rocm") if "ROCM" in name else place for place in places)
     home, path = roots.get("CUDA_HOME"), roots.get("CUDA_PATH")
     if home and path and probe.resolve(home) != probe.resolve(path):
-        probe.report(f"{HOMES_DIFFER}: using {home} ahead of {path}", "unset one, or make them equal")
+        probe.problems.add(
+            note(
+                "cuda-homes-differ",
+                f"{HOMES_DIFFER}: using {home} ahead of {path}",
+                "unset one, or make them equal",
+            )
+        )

@@ -1,0 +1,88 @@
+"""What can be wrong with an installation. docs/troubleshooting.md explains each code."""
+
+from typing import Literal
+
+import msgspec
+
+from cudasnap.errors import NotFoundError
+
+# A code never changes its meaning, since programs and exports hold it.
+ProblemCode = Literal[
+    # Reading the machine
+    "read-failed",
+    "source-timed-out",
+    "path-unreadable",
+    "version-file-invalid",
+    "variable-not-a-directory",
+    "variable-without-components",
+    "cuda-homes-differ",
+    "nvcc-not-traced",
+    # Explicit choices
+    "override-unusable",
+    "choices-conflict",
+    "release-not-installed",
+    # The set
+    "no-cuda",
+    "major-passed-over",
+    "framework-major-differs",
+    "driver-too-old",
+    "file-damaged",
+    "wheel-files-missing",
+    "nvrtc-without-builtins",
+    "nvrtc-without-headers",
+    "nvjitlink-too-old",
+    "nvcc-cannot-build",
+    "nvcc-without-cccl",
+    # A pinned snapshot
+    "pin-build-set-incomplete",
+    "pin-release-differs",
+    # The cache
+    "no-cache-directory",
+    "cache-not-writable",
+    "cache-not-trusted",
+    # A problem that was made, or exported, without a code
+    "unknown",
+]
+
+# Besides the ids of components, `Problem.blocks` may hold these.
+ALL_CUDA = "*"  # every lookup that depends on the CUDA major
+BUILD = "build"  # the build set
+INCLUDES = "includes"  # the include directories, and so each compile with NVRTC
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """Something that is wrong with the installation.
+
+    Attributes:
+        message: The fact, in one line. Its wording may change.
+        fix: The next step, in one line. It is often a command.
+        severity: An "error" fails `snapshot check`, and a "note" does not.
+        blocks: The lookups that it fails: a component such as "library nvrtc", "build" for the build set,
+            "includes" for the include directories, or "*" for all of CUDA.
+        code: A stable name for this kind of problem, such as "driver-too-old". An export from a later
+            version of cudasnap may hold one that this version does not list.
+    """
+
+    message: str
+    fix: str
+    severity: Literal["error", "note"] = "error"
+    blocks: tuple[str, ...] = ()
+    code: str = "unknown"
+
+    def __str__(self) -> str:
+        return str(as_exception(self))
+
+
+def error(code: ProblemCode, message: str, fix: str, *, blocks: tuple[str, ...] = ()) -> Problem:
+    """A problem that fails `snapshot check`."""
+    return Problem(message, fix, "error", blocks, code)
+
+
+def note(code: ProblemCode, message: str, fix: str, *, blocks: tuple[str, ...] = ()) -> Problem:
+    """A problem that `snapshot check` only mentions."""
+    return Problem(message, fix, "note", blocks, code)
+
+
+def as_exception(problem: Problem) -> NotFoundError:
+    """What a lookup raises when the problem is all that there is to say."""
+    return NotFoundError(problem.message, problem.fix)
