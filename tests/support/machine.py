@@ -1,4 +1,7 @@
-"""A machine in a directory, on which tests run real processes. It hides the host's own CUDA."""
+"""A machine in a directory, on which tests run real processes.
+
+It hides the host's own CUDA, and the CUDA wheels and frameworks of the environment that runs the tests.
+"""
 
 import json
 import os
@@ -12,7 +15,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from cudasnap import Snapshot
-from support import skeletons, wheels
+from support import own_packages, skeletons, wheels
 
 
 class Lookup(NamedTuple):
@@ -37,6 +40,17 @@ class Machine:
             "CUDASNAP_SYSROOT": str(self.root),
             "CUDASNAP_CACHE_DIR": str(self.cache),
         }
+        self._startup = self.base / "startup"
+        self._views = own_packages.hide(self._startup)
+
+    @property
+    def package_dirs(self):
+        """Where its processes find our dependencies. One started with -S needs these on its `sys.path`."""
+        return [self._views.get(entry, entry) for entry in own_packages.site_dirs()]
+
+    def reveal_own_packages(self):
+        """Let discovery see the CUDA wheels and frameworks of the environment that runs the tests."""
+        self._views = {}
 
     def use(self, *requirements):
         """Put real wheels on the end of PYTHONPATH. The directory is shared: do not change it."""
@@ -99,6 +113,8 @@ class Machine:
     def environ(self, **changes):
         """The environment of a process on this machine. None removes a variable."""
         env = {**self.env, "PYTHONPATH": os.pathsep.join(map(str, self.sites)), **changes}
+        if self._views:
+            env["PYTHONPATH"] = os.pathsep.join(str(d) for d in (env["PYTHONPATH"], self._startup) if d)
         return {name: str(value) for name, value in env.items() if value is not None}
 
     def popen(self, *arguments, env=None, **options):

@@ -1,0 +1,59 @@
+"""Hides the CUDA wheels and frameworks of the environment that runs the tests from a Machine's processes.
+
+cudasnap searches every `sys.path` entry, so a contributor's `[cu13]` or torch would otherwise be part of each
+test. A `sitecustomize` module swaps each such entry for a *view*: a directory of links to everything else in
+it. It also keeps the frameworks importable, without putting them on `sys.path`.
+"""
+
+import os
+import site
+import sys
+
+FRAMEWORKS = ("torch", "cupy", "jax_plugins")
+CUDA_WHEELS = ("nvidia", "cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core")
+HIDDEN = frozenset(FRAMEWORKS + CUDA_WHEELS)
+
+SITECUSTOMIZE = """\
+import sys
+
+VIEWS = {views!a}
+originals = [entry for entry in sys.path if entry in VIEWS]
+sys.path[:] = [VIEWS.get(entry, entry) for entry in sys.path]
+
+
+class FrameworkFinder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in {frameworks!r}:
+            from importlib.machinery import PathFinder
+
+            return PathFinder.find_spec(name, originals)
+
+
+sys.meta_path.append(FrameworkFinder)
+"""
+
+
+def site_dirs():
+    """The directories into which this environment installs packages."""
+    candidates = [*site.getsitepackages(), site.getusersitepackages()]
+    return [entry for entry in candidates if entry in sys.path and os.path.isdir(entry)]
+
+
+def hide(directory):
+    """Write the views and their `sitecustomize` into `directory`, which is to go on PYTHONPATH.
+
+    Returns the view of each site directory that needs one. If none does, nothing is written.
+    """
+    views = {}
+    for original in site_dirs():
+        names = set(os.listdir(original))
+        if names & HIDDEN:
+            view = directory / f"site-packages-{len(views)}"
+            view.mkdir(parents=True)
+            for name in names - HIDDEN:
+                (view / name).symlink_to(os.path.join(original, name))
+            views[original] = str(view)
+    if views:
+        (directory / "sitecustomize.py").write_text(SITECUSTOMIZE.format(views=views, frameworks=FRAMEWORKS))
+    return views
