@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from cudasnap import _hints as _hints
     from cudasnap import aio
     from cudasnap._compile import Job, Program, compile, compile_many
-    from cudasnap._dlopen import load_library
     from cudasnap._home import build_env, cuda_home
+    from cudasnap._load import load_library
     from cudasnap._lookup import (
         find_bitcode,
         find_header_dir,
@@ -56,7 +56,7 @@ __all__ = [
 _MODULES = {
     "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
     "get_snapshot refresh",
-    "_dlopen": "load_library",
+    "_load": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
     "_compile": "Job Program compile compile_many",
     "_runtime.kernel": "Kernel",

@@ -1,105 +1,206 @@
-"""Loading a library of the snapshot, after the libraries that it needs."""
+"""The one place where a shared library is handed to the system's loader.
+
+The loader maps a file without checking its length, so a library that was cut short kills the process with
+SIGBUS. `open_library` therefore reads the headers of the library, and of each one that it needs, first.
+
+A compiler's worker process imports this module, so it imports only what such a process has.
+"""
 
 import ctypes
 import os
 import sys
 
-from cudasnap._lookup import ask, record_name
+_ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_RTLD_DI_LINKMAP = 2
+_DEFAULT_DIRS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
-_loaded: dict[str, ctypes.CDLL] = {}
 
+def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
+    """Load a library by its path, or raise LoadError.
 
-def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
-    """Load a library, such as "cublas", by its path. Whatever asks for its soname later gets the same one.
-
-    If the process has another copy loaded already, that one is returned where it fits the set and none was
-    chosen explicitly. Otherwise this raises LoadError.
+    With `deep_bind`, the library prefers its own symbols to those that the process already has.
     """
-    steps = ask(record_name("load", name), cuda)[1:]
-    for at in range(0, len(steps), 4):
-        path = steps[at]
-        if path not in _loaded:
-            library = _load(path, steps[at + 1], steps[at + 2], steps[at + 3], asked_for=at + 4 == len(steps))
-            # Another copy is checked at each call, since the next may choose explicitly.
-            if library._name == path:
-                _loaded[path] = library
-        else:
-            library = _loaded[path]
-    return library
-
-
-def _load(path: str, flags: str, floor: str, unfit: str, *, asked_for: bool) -> ctypes.CDLL:
-    """`floor` is the oldest nvJitLink that will do. `unfit` lists the copies that selection ruled out."""
-    other = _loaded_as(os.path.basename(path))
-    if other is None or _is_same(other, path) or (sys.platform != "win32" and _loaded_as(path)):
-        return _open(path, deep="deep" in flags)
-    # Two sets may each have their own copy. Not of a dependency, though: the first loaded would serve both.
-    if asked_for and other in _loaded:
-        return _open(path, deep="deep" in flags)
-    library = _open(other, deep=False)
-    if "exact" in flags:
-        reason = "was chosen explicitly"
-    elif any(_is_same(other, each) for each in unfit.split("\n\n")) or (floor and _is_older(library, floor)):
-        reason = "is the one that fits the rest of the set"
-    else:
-        return library
-    raise _error(
-        f"{other} is loaded already, but {path} {reason}", "load this set first, or in another process"
-    )
-
-
-def _open(path: str, *, deep: bool) -> ctypes.CDLL:
     try:
+        if loaded_path(path) is None and (damaged := _find_cut_short(path)):
+            cause = "it" if damaged == path else f"it needs {damaged}, which"
+            raise _load_error(path, f"{cause} is cut short", f"reinstall the package that holds {damaged}")
         if sys.platform == "win32":
             # Kept for good: NVRTC, cuFFT and cuDNN open their siblings later, by name.
             os.add_dll_directory(os.path.dirname(path))
             return ctypes.CDLL(path)
         # RTLD_LOCAL, so that its symbols never stand in for those of another CUDA major.
-        return ctypes.CDLL(path, os.RTLD_LOCAL | (getattr(os, "RTLD_DEEPBIND", 0) if deep else 0))
-    except (OSError, UnicodeError) as error:
-        raise _error(f"cannot load {path}: {error}", "install what it lacks, or reinstall it") from None
+        return ctypes.CDLL(path, os.RTLD_LOCAL | (getattr(os, "RTLD_DEEPBIND", 0) if deep_bind else 0))
+    except (OSError, UnicodeError) as error:  # ctypes decodes the loader's message as UTF-8
+        raise _load_error(path, str(error), "install what it lacks, or reinstall it") from None
 
 
-def _loaded_as(name: str) -> str | None:
-    """The file that the process has loaded under a soname or a path."""
+def loaded_path(name: str) -> str | None:
+    """The file that this process has loaded under a soname or a path, or None if it has loaded none."""
     if sys.platform == "win32":
         kernel32 = ctypes.WinDLL("kernel32")
         kernel32.GetModuleHandleW.restype = ctypes.c_void_p
         buffer = ctypes.create_unicode_buffer(32768)
-        handle = kernel32.GetModuleHandleW(name)
-        return (
-            buffer.value
-            if handle and kernel32.GetModuleFileNameW(ctypes.c_void_p(handle), buffer, 32768)
-            else None
-        )
+        handle = ctypes.c_void_p(kernel32.GetModuleHandleW(name))
+        return buffer.value if handle and kernel32.GetModuleFileNameW(handle, buffer, len(buffer)) else None
     try:
-        handle = ctypes.CDLL(name, os.RTLD_NOLOAD)._handle
+        handle = ctypes.c_void_p(ctypes.CDLL(name, os.RTLD_NOLOAD)._handle)
     except (OSError, UnicodeError):
         return None
     link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name
     libdl = ctypes.CDLL(None)
-    libdl = libdl if hasattr(libdl, "dlinfo") else ctypes.CDLL("libdl.so.2")
-    libdl.dlinfo(ctypes.c_void_p(handle), 2, ctypes.byref(link_map))  # RTLD_DI_LINKMAP
+    if not hasattr(libdl, "dlinfo"):  # before glibc 2.34
+        libdl = ctypes.CDLL("libdl.so.2")
+    libdl.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
     return os.fsdecode(link_map[1])
 
 
-def _is_same(one: str, other: str) -> bool:
-    try:
-        return os.path.samefile(one, other)
-    except OSError:
-        return one == other
-
-
-def _is_older(linker: ctypes.CDLL, floor: str) -> bool:
-    major, minor = ctypes.c_uint(), ctypes.c_uint()
-    wanted = tuple(map(int, floor.split(".")))
-    if not hasattr(linker, "nvJitLinkVersion"):  # it came with 12.3
-        return wanted >= (12, 3)
-    linker.nvJitLinkVersion(ctypes.byref(major), ctypes.byref(minor))
-    return (major.value, minor.value) < wanted
-
-
-def _error(message: str, hint: str) -> Exception:
+def _load_error(path: str, cause: str, hint: str) -> Exception:
     from cudasnap.errors import LoadError
 
-    return LoadError(f"{message}\nhint: {hint}")
+    return LoadError(f"cannot load {path}: {cause}", hint)
+
+
+class _LibraryFile:
+    """What the headers of an ELF or PE file say.
+
+    Attributes:
+        needs: The names of the libraries that the loader will open along with this one.
+        rpath: The directories that are searched for those names before LD_LIBRARY_PATH.
+        runpath: The directories that are searched after it.
+        is_library: Whether it is of either format. A search passes over others, such as a 32-bit library.
+        is_cut_short: Whether the headers describe bytes that lie past the end of the file.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.needs: list[str] = []
+        self.rpath: list[str] = []
+        self.runpath: list[str] = []
+        self.is_cut_short = False
+        self._mapped: list[tuple[int, int, int]] = []  # each part's address, offset in the file, and size
+        with open(path, "rb") as self._file:
+            self._size = os.fstat(self._file.fileno()).st_size
+            magic = self._file.read(len(_ELF_64_LITTLE_ENDIAN))
+            self.is_library = magic.startswith((_ELF_64_LITTLE_ENDIAN, b"MZ"))
+            try:
+                if magic == _ELF_64_LITTLE_ENDIAN:
+                    self._read_elf()
+                elif magic.startswith(b"MZ"):
+                    self._read_pe()
+            except EOFError:
+                self.is_cut_short = True
+
+    def _read_elf(self) -> None:
+        header = self._read(0, 64)
+        row_size, count = _number(header, 54, 2), _number(header, 56, 2)
+        dynamic = b""
+        for row in _rows(self._read(_number(header, 32, 8), row_size * count), row_size):
+            kind, offset, size = _number(row, 0, 4), _number(row, 8, 8), _number(row, 32, 8)
+            if kind == _PT_LOAD:
+                self._add_mapped(_number(row, 16, 8), offset, size)
+            elif kind == _PT_DYNAMIC:
+                dynamic = self._read(offset, size)
+        tags = [(_number(row, 0, 8), _number(row, 8, 8)) for row in _rows(dynamic, 16)]
+        strings = dict(tags).get(_DT_STRTAB, 0)
+        for tag, value in tags:
+            if tag == _DT_NEEDED:
+                self.needs.append(self._text_at(strings + value))
+            elif tag == _DT_RPATH:
+                self.rpath = self._dirs_at(strings + value)
+            elif tag == _DT_RUNPATH:
+                self.runpath = self._dirs_at(strings + value)
+
+    def _read_pe(self) -> None:
+        start = _number(self._read(0, 64), 60, 4)
+        header = self._read(start, 24)
+        optional_header = self._read(start + 24, _number(header, 20, 2))
+        for row in _rows(self._read(start + 24 + len(optional_header), 40 * _number(header, 6, 2)), 40):
+            self._add_mapped(_number(row, 12, 4), _number(row, 20, 4), _number(row, 16, 4))
+        imports = self._bytes_at(_number(optional_header, 120, 4), _number(optional_header, 124, 4))
+        names = (_number(row, 12, 4) for row in _rows(imports, 20))
+        self.needs = [self._text_at(address) for address in names if address]
+        self.rpath = [os.path.dirname(self.path)]
+
+    def _add_mapped(self, address: int, offset: int, size: int) -> None:
+        if size and offset + size > self._size:
+            raise EOFError
+        self._mapped.append((address, offset, size))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if offset + size > self._size:
+            raise EOFError
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def _bytes_at(self, address: int, limit: int) -> bytes:
+        """The bytes that will lie at an address once the file is mapped."""
+        for start, offset, size in self._mapped:
+            if start <= address < start + size:
+                return self._read(offset + address - start, min(limit, start + size - address))
+        return b""
+
+    def _text_at(self, address: int) -> str:
+        return os.fsdecode(self._bytes_at(address, 4096).partition(b"\0")[0])
+
+    def _dirs_at(self, address: int) -> list[str]:
+        origin = os.path.dirname(self.path)
+        dirs = self._text_at(address).replace("${ORIGIN}", "$ORIGIN").split(":")
+        return [directory.replace("$ORIGIN", origin) for directory in dirs]
+
+
+def _number(data: bytes, offset: int, size: int) -> int:
+    return int.from_bytes(data[offset : offset + size], "little")
+
+
+def _rows(table: bytes, size: int) -> list[bytes]:
+    return [table[start : start + size] for start in range(0, len(table), size or 1)]
+
+
+def _find_cut_short(path: str) -> str | None:
+    """The first file that is cut short among a library and all that the loader would open with it."""
+    # Each library comes with the rpath of those that led to it, which the loader searches too.
+    pending: list[tuple[_LibraryFile, list[str]]] = [(_LibraryFile(path), [])]
+    seen: set[str] = set()
+    for library, inherited_rpath in pending:
+        if library.is_cut_short:
+            return library.path
+        rpath = inherited_rpath if library.runpath else library.rpath + inherited_rpath
+        for name in library.needs:
+            if name not in seen and loaded_path(name) is None:
+                needed = _search(name, [] if library.runpath else rpath, library.runpath)
+                if needed is not None:  # otherwise the loader says what is missing
+                    pending.append((needed, rpath))
+            seen.add(name)
+    return None
+
+
+def _search(name: str, rpath: list[str], runpath: list[str]) -> _LibraryFile | None:
+    """The file that the loader would take for a needed name."""
+    if sys.platform == "win32":
+        return _first_readable(name, rpath)
+    variable = os.environ.get("LD_LIBRARY_PATH")
+    own_dirs = [*rpath, *(variable.split(":") if variable else ()), *runpath]
+    return _first_readable(name, own_dirs) or _first_readable(name, [*_cached_dirs(name), *_DEFAULT_DIRS])
+
+
+def _first_readable(name: str, directories: list[str]) -> _LibraryFile | None:
+    for directory in directories:
+        try:
+            library = _LibraryFile(os.path.join(directory, name))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+            continue
+        if library.is_library:
+            return library
+    return None
+
+
+def _cached_dirs(name: str) -> list[str]:
+    """The directories in which the loader's cache lists a name. It holds each path as a C string."""
+    try:
+        with open("/etc/ld.so.cache", "rb") as file:
+            before_each = file.read().split(b"/" + os.fsencode(name) + b"\0")[:-1]
+    except (FileNotFoundError, PermissionError):
+        return []
+    return [os.fsdecode(before.rpartition(b"\0")[2]) for before in before_each]

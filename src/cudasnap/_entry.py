@@ -1,6 +1,7 @@
-"""Reading the cache: where it is, the entry format, and the check that an entry is still true.
+"""Reading the cache: where it is, the entry format, the records, and the check that an entry is still true.
 
-This module runs on every hit, so it imports only what a bare interpreter has loaded.
+This module runs on every hit, so it imports only what a bare interpreter has loaded. It is one file because
+each further import would add a tenth to the time of a hit.
 
 An *entry* is one file that holds the answer for one *key*. A *bucket* is the directory for one kind of entry.
 The file is MAGIC, a checksum, and a tuple written by `marshal`: the key, the two parts of the fingerprint,
@@ -11,12 +12,14 @@ import _imp
 import marshal
 import os
 import sys
+from stat import S_ISDIR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 LAYOUT = "v1"
+SNAPSHOTS = "snapshots"  # the bucket
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
 
@@ -40,7 +43,7 @@ def debug(subject: str, verdict: str) -> None:
 
 
 def is_debugging() -> bool:
-    return os.environ.get("CUDASNAP_DEBUG", "").strip() not in ("", "0")
+    return read_variable("CUDASNAP_DEBUG") not in ("", "0")
 
 
 def printable(text: str) -> str:
@@ -48,11 +51,22 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def clean_path(value: str) -> str:
-    """A path as people type it, with quotes, spaces, `~` or a trailing slash, made absolute."""
+def unquote(value: str) -> str:
+    """A value without the spaces and quotes around it. `docker --env-file` and Windows' `set` keep them."""
     value = value.strip()
     if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
-        value = value[1:-1].strip()
+        return value[1:-1].strip()
+    return value
+
+
+def read_variable(name: str) -> str:
+    """One of our environment variables, unquoted. Empty if it is not set."""
+    return unquote(os.environ.get(name, ""))
+
+
+def clean_path(value: str) -> str:
+    """A path as people type it, with quotes, spaces, `~` or a trailing slash, made absolute."""
+    value = unquote(value)
     try:
         return value and os.path.abspath(os.path.expanduser(value))
     except OSError:  # relative to a working directory that is gone
@@ -129,10 +143,34 @@ def is_lasting(error: OSError) -> bool:
 
 def read_content(path: str, limit: int) -> bytes:
     """The first `limit` bytes of a file, or all for -1; or the names in a directory, separated by NUL."""
-    if os.path.isdir(path):
-        return b"\0".join(sorted(os.listdir(os.fsencode(path))))
-    with open(os.open(path, _READ), "rb") as file:
-        return file.read(limit)
+    # Not os.path.isdir, which would answer an I/O error with False.
+    if S_ISDIR(os.stat(path).st_mode):
+        return read_names(path)
+    return read_file(path, limit)
+
+
+def read_names(directory: str) -> bytes:
+    return b"\0".join(sorted(os.listdir(os.fsencode(directory))))
+
+
+def read_file(path: str, limit: int, offset: int = 0) -> bytes:
+    """At most `limit` bytes of a regular file, or all the rest for -1."""
+    descriptor = os.open(path, _READ)
+    try:
+        if offset:
+            os.lseek(descriptor, offset, os.SEEK_SET)
+        return read_descriptor(descriptor, limit)
+    finally:
+        os.close(descriptor)
+
+
+def read_descriptor(descriptor: int, limit: int) -> bytes:
+    """Read until the end or `limit`, in fewer system calls than a buffered file makes."""
+    chunks, left = [], sys.maxsize if limit < 0 else limit
+    while left and (chunk := os.read(descriptor, min(left, 1 << 16))):
+        chunks.append(chunk)
+        left -= len(chunk)
+    return b"".join(chunks)
 
 
 class Fingerprint:
@@ -207,25 +245,212 @@ class Entry:
         return Entry(key, Fingerprint(stamps, contents), records, body)
 
 
-_code_digests: list[str] = [BUILT_FROM] if BUILT_FROM else []
+class Found:
+    """The answer that a component is there.
+
+    Attributes:
+        path: Its file or directory.
+        warning: What to warn the caller of, once, or "".
+    """
+
+    __slots__ = ("path", "warning")
+
+    def __init__(self, path: str, warning: str = "") -> None:
+        self.path = path
+        self.warning = warning
+
+
+class Missing:
+    """The answer that a component is not there, as the parts of its NotFoundError."""
+
+    __slots__ = ("details", "hint", "message")
+
+    def __init__(self, message: str, hint: str | None, details: tuple[str, ...] = ()) -> None:
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+
+class LoadStep:
+    """One library for `load_library` to load.
+
+    Attributes:
+        path: The file that the snapshot chose.
+        deep_bind: Whether it must prefer its own symbols to those that the process already has.
+        is_explicit: Whether the user chose this file, so that no other copy may stand in for it.
+        unfit_paths: The other copies that do not fit the set.
+        oldest_nvjitlink: For nvJitLink, the oldest release that may stand in for it. Otherwise empty.
+    """
+
+    __slots__ = ("deep_bind", "is_explicit", "oldest_nvjitlink", "path", "unfit_paths")
+
+    def __init__(
+        self,
+        path: str,
+        deep_bind: bool,
+        is_explicit: bool,
+        unfit_paths: tuple[str, ...],
+        oldest_nvjitlink: tuple[int, ...],
+    ) -> None:
+        self.path = path
+        self.deep_bind = deep_bind
+        self.is_explicit = is_explicit
+        self.unfit_paths = unfit_paths
+        self.oldest_nvjitlink = oldest_nvjitlink
+
+    def to_values(self) -> "tuple[Any, ...]":
+        return self.path, self.deep_bind, self.is_explicit, self.unfit_paths, self.oldest_nvjitlink
+
+
+class CompilerRecord:
+    """NVRTC or HIPRTC, with what it needs in order to compile.
+
+    Attributes:
+        path: The shared library.
+        version: Such as "12.9.86", or "" if it is unknown.
+        identity: What tells this build from any other: `cudasnap._identity.read_build(path).identity`.
+        builtins: The library that NVRTC opens by name, or None.
+        has_own_headers: Whether the core headers are all there, and of the compiler's own release.
+        include_dirs: The toolkit's include directories, in `-I` order.
+        mark: Bytes of the library that another build would not have. Empty if its stamp tells as much.
+        mark_offset: Where those bytes lie.
+    """
+
+    __slots__ = (  # in the order of the arguments
+        *("path", "version", "identity", "builtins", "has_own_headers", "include_dirs"),
+        *("mark", "mark_offset"),
+    )
+
+    def __init__(
+        self,
+        path: str,
+        version: str,
+        identity: str,
+        builtins: str | None,
+        has_own_headers: bool,
+        include_dirs: tuple[str, ...],
+        mark: bytes = b"",
+        mark_offset: int = 0,
+    ) -> None:
+        self.path = path
+        self.version = version
+        self.identity = identity
+        self.builtins = builtins
+        self.has_own_headers = has_own_headers
+        self.include_dirs = include_dirs
+        self.mark = mark
+        self.mark_offset = mark_offset
+
+    def to_values(self) -> "tuple[Any, ...]":
+        return tuple(getattr(self, name) for name in self.__slots__)
+
+    def has_its_mark(self) -> bool:
+        """Whether the file is still this build. A pin's fingerprint holds only its size."""
+        try:
+            return not self.mark or read_file(self.path, len(self.mark), self.mark_offset) == self.mark
+        except OSError:
+            return False
+
+
+class Answers:
+    """The records of a snapshot's entry: every answer that a hit may be asked for.
+
+    A *question* is a component's id, such as "library nvrtc", or one of the three constants here.
+    """
+
+    __slots__ = ("records",)
+
+    BUILD_SET = "build"  # found at nvcc's path
+    INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
+    SNAPSHOT = "snapshot"  # found, with no path, if the explicit choices could be met
+
+    def __init__(self, records: "dict[str, Any]") -> None:
+        self.records = records
+
+    @staticmethod
+    def start(include_dirs: tuple[str, ...], *, is_partial: bool) -> "Answers":
+        """Records that answer no question yet."""
+        tables: dict[str, Any] = {name: {} for name in ("found", "missing", "load steps", "compilers")}
+        return Answers({**tables, "unpinned": [], "include dirs": include_dirs, "is partial": is_partial})
+
+    @property
+    def include_dirs(self) -> tuple[str, ...]:
+        return tuple(self.records["include dirs"])
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether a fault that may pass, such as a hung mount, spoiled the discovery."""
+        return bool(self.records["is partial"])
+
+    def put(self, question: str, answer: Found | Missing) -> None:
+        if isinstance(answer, Found):
+            self.records["found"][question] = answer.path, answer.warning
+        else:
+            self.records["missing"][question] = answer.message, answer.hint, answer.details
+
+    def get(self, question: str) -> Found | Missing | None:
+        """None for a name that the catalog lacks, or a component that is not pinned."""
+        if values := self.records["found"].get(question):
+            return Found(*values)
+        values = self.records["missing"].get(question)
+        return Missing(*values) if values else None
+
+    def put_unpinned(self, component: str) -> None:
+        self.records["unpinned"].append(component)
+
+    def is_unpinned(self, component: str) -> bool:
+        """Whether this is a pin that leaves the component to the machine that it runs on."""
+        return component in self.records["unpinned"]
+
+    def put_load_steps(self, library: str, steps: list[LoadStep]) -> None:
+        self.records["load steps"][library] = [step.to_values() for step in steps]
+
+    def get_load_steps(self, library: str) -> list[LoadStep]:
+        return [LoadStep(*values) for values in self.records["load steps"][library]]
+
+    def put_compiler(self, library: str, compiler: CompilerRecord) -> None:
+        self.records["compilers"][library] = compiler.to_values()
+
+    def get_compiler(self, library: str) -> CompilerRecord:
+        return CompilerRecord(*self.records["compilers"][library])
+
+
+_code_digest = BUILT_FROM
 
 
 def code_digest() -> str:
     """What tells this copy of cudasnap from one with other records or catalog rows, whatever its version."""
-    if not _code_digests:
-        _code_digests.append(digest_sources(os.path.dirname(__file__)))
-    return _code_digests[0]
+    global _code_digest
+    if not _code_digest:
+        package = os.path.dirname(os.path.abspath(__file__))
+        _code_digest = digest_sources(package) or digest(stamp(_holder_of(package)))
+    return _code_digest
 
 
 def digest_sources(package: str) -> str:
-    """A digest of the Python files in a directory. A checkout, which no build has marked, pays for this."""
-    paths = [
-        os.path.join(directory, name)
-        for directory, _, names in os.walk(package)
-        for name in names
-        if name.endswith(".py")
-    ]
-    return digest(b"\0".join(read_content(path, -1) for path in sorted(paths)))
+    """A digest of a directory's files, or "" if it has no copy of this module in source or compiled form.
+
+    Only a copy that no build has marked, such as a checkout, pays for this.
+    """
+    files = {}
+    for directory, subdirectories, names in os.walk(package):
+        subdirectories[:] = [name for name in subdirectories if name != "__pycache__"]
+        for name in names:
+            if not name.startswith("."):  # an editor's lock or swap file
+                path = os.path.join(directory, name)
+                files[path[len(package) + 1 :]] = read_file(path, -1)
+    if not any(name.startswith("_entry.") for name in files):
+        return ""
+    return digest(b"\0".join(encode(name) + b"\0" + files[name] for name in sorted(files)))
+
+
+def _holder_of(package: str) -> str:
+    """The one file that holds a package which has no files of its own: a zip, or a frozen program."""
+    path = package
+    while (parent := os.path.dirname(path)) != path:
+        if os.path.isfile(path := parent):
+            return path
+    return sys.executable
 
 
 def entry_name(key: bytes) -> str:

@@ -8,7 +8,7 @@ import os
 import sys
 
 from cudasnap import __version__
-from cudasnap._entry import ABSENT, clean_path, encode, stamp
+from cudasnap._entry import clean_path, encode, is_lasting, read_variable, stamp_of, unquote
 
 # The variables that name one directory or file, and those that list directories.
 PATH_VARIABLES = (
@@ -59,7 +59,15 @@ class Release(tuple[int, ...]):
 
 
 class Host:
-    """`cuda` and `overrides` (variable to path) are a caller's explicit choices."""
+    """This process, as discovery sees it. Making one raises OSError if `sys.path` cannot be examined.
+
+    Attributes:
+        cuda: The release that the caller asked for, as `parse_cuda` gives it.
+        prefix: The interpreter's `sys.prefix`.
+        platform: Such as "linux-x86_64".
+        variables: The variables that steer discovery, with the caller's `overrides` laid over them.
+        sites: The `sys.path` entries that hold CUDA wheels or a framework.
+    """
 
     __slots__ = ("cuda", "platform", "prefix", "sites", "variables")
 
@@ -74,6 +82,7 @@ class Host:
         self.sites = _sites()
 
     def key(self) -> bytes:
+        """The key for a snapshot that is discovered."""
         return self._key(sorted(self.variables), self.sites) + self._machine()
 
     def pinned_key(self, export: bytes) -> bytes:
@@ -90,15 +99,15 @@ class Host:
         """Tells apart machines that share a home. Nodes that boot one image share an entry."""
         if sys.platform == "win32":
             return encode(os.environ.get("COMPUTERNAME", ""))
-        token = stamp(self.variables.get("CUDASNAP_SYSROOT", "") + "/etc/ld.so.cache")
-        return encode(os.uname().nodename) if token == ABSENT else token
+        status = _stat_or_none(self.variables.get("CUDASNAP_SYSROOT", "") + "/etc/ld.so.cache")
+        return encode(os.uname().nodename) if status is None else stamp_of(status)
 
 
 def parse_cuda(cuda: object) -> str | None:
     """`cuda=` or its default, as "12" or "12.9"."""
     name = "cuda"
     if cuda is None:
-        name, cuda = "CUDASNAP_CUDA", os.environ.get("CUDASNAP_CUDA", "").strip()
+        name, cuda = "CUDASNAP_CUDA", read_variable("CUDASNAP_CUDA")
         if not cuda:
             return None
     # A float is refused: 12.10 would arrive as 12.1.
@@ -122,21 +131,35 @@ def _variables() -> dict[str, str]:
     for name in env:
         if name in PATH_VARIABLES or name.startswith(OVERRIDE_PREFIXES):
             found[name] = clean_path(env[name])
-        elif name in SEARCH_VARIABLES or name == "CUDASNAP_SOURCES":
+        elif name in SEARCH_VARIABLES:
             found[name] = env[name].strip()
+        elif name == "CUDASNAP_SOURCES":
+            found[name] = unquote(env[name])
     return {name: value for name, value in found.items() if value}
 
 
 def _sites() -> list[str]:
     """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
     stdlib = os.path.dirname(os.__file__)
-    access, sites = os.access, []
+    sites = []
     for entry in dict.fromkeys(sys.path):
         if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
             continue
         base = (entry or ".") + os.sep
         for name in SITE_DIRS:
-            if access(base + name, os.F_OK):
+            if _stat_or_none(base + name) is not None:
                 sites.append(os.path.abspath(base))
                 break
     return sites
+
+
+def _stat_or_none(path: str) -> os.stat_result | None:
+    """Not os.access or os.path.exists: they take an I/O error for absence, and another CUDA would win."""
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, ValueError):
+        return None
+    except OSError as error:
+        if is_lasting(error):
+            return None
+        raise

@@ -296,8 +296,10 @@ def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_fact
         @invariant()
         def the_cache_agrees(self):
             with self.machine.in_this_process():
-                cached = _lookup.snapshot_of(_lookup._resolve(Host()))  # as a new process would
-                hits.append(cache.read_current(_lookup.BUCKET, Host().key()) is not None)
+                cached = _lookup.snapshot_of(
+                    _lookup._read_or_make_entry(None, None)
+                )  # as a new process would
+                hits.append(isinstance(cache.read_current(cache.SNAPSHOTS, Host().key()), cache.Entry))
             assert cached == self.machine.discover()
 
     run_state_machine_as_test(Changes, settings=settings(max_examples=20, stateful_step_count=12))

@@ -122,7 +122,7 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
         return
     assert hash(Snapshot.from_json(snapshot.to_json())) == hash(snapshot)
     try:
-        assert entry_for(snapshot).get("library nvrtc")[0] in ("found", "missing")
+        assert cache.Answers(entry_for(snapshot).records).get("library nvrtc") is not None
     except NotFoundError as error:
         assert "pinned" in str(error)
 

@@ -200,12 +200,31 @@ def test_a_resized_or_removed_file_is_noticed(machine):
     assert f"{library} is gone" in refusal(machine)
 
 
-def test_other_bytes_of_the_same_size_and_version_are_not_noticed(machine):
-    machine.add_wheels("12.9")
-    pin(machine)
-    library = machine.site / NVRTC
-    library.write_text("x" * library.stat().st_size)
-    assert machine.command(*LOOKUP).stdout == f"{library}\n"
+@pytest.mark.parametrize("given_as", ["variable", "argument"])
+def test_another_build_of_the_same_size_does_not_get_the_old_builds_kernels(machine, given_as):
+    kernel = Subject(machine, copy_nvrtc(machine.site), "kernels")
+    path = export(machine)
+    if given_as == "variable":
+        machine.env["CUDASNAP_SNAPSHOT"] = path
+    notes = subprocess.check_output(["readelf", "--notes", machine.site / NVRTC], text=True)
+    build_id = bytes.fromhex(notes.partition("Build ID:")[2].split()[0])
+    offset = (machine.site / NVRTC).read_bytes().index(build_id)
+    code = f"""
+        snapshot = cudasnap.Snapshot.from_json(open({str(path)!r}, "rb").read())
+        options = {{"snapshot": snapshot}} if {given_as == "argument"} else {{}}
+
+        def is_cached_for(build_id):
+            with open({str(machine.site / NVRTC)!r}, "r+b") as file:
+                file.seek({offset})
+                file.write(build_id)
+            return forked(lambda: build(**options).from_cache)
+
+        old, new = {build_id!r}, {build_id[::-1]!r}
+        result = [is_cached_for(old), build(**options).from_cache]
+        result += [is_cached_for(new), is_cached_for(new), is_cached_for(old)]
+    """
+    code = code.replace('open({0!r}, "rb").read()'.format(str(path)), f"{path.read_text()!r}")
+    assert kernel.run(code) == [False, True, False, True, True]
 
 
 def test_a_pinned_compile_notices_an_edited_header(kernel):

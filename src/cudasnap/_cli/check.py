@@ -12,8 +12,8 @@ import msgspec
 
 from cudasnap import _compile, _lookup
 from cudasnap._cli.output import GREEN, RED, YELLOW, print_json, print_problems, print_styled
-from cudasnap._dlopen import load_library
 from cudasnap._entry import printable
+from cudasnap._load import load_library
 from cudasnap._model.snapshot import Snapshot
 from cudasnap.errors import CudaSnapError, LaunchError, NotFoundError
 

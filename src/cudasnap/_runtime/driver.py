@@ -5,7 +5,7 @@ import functools
 import importlib
 from typing import Any
 
-from cudasnap._dlopen import load_library
+from cudasnap._load import load_library
 from cudasnap.errors import LaunchError, LoadError, NotFoundError
 
 _FORKED = "CUDA cannot be used in a fork of a process that used it; start workers with the spawn method"

@@ -1,22 +1,9 @@
-"""Deriving an entry's head from its snapshot: every answer that a hit may be asked for.
-
-A record is `found`, a warning and the values; or `missing` and a message; or `machine`, which sends the
-lookup from a pinned snapshot to this machine's driver. The values are:
-
-    <kind> <name>     the path
-    load <name>       the path, then four values for each library to load (see `cudasnap._dlopen`)
-    compiler <name>   the path, version, identity, builtins, "own" or "other" headers, then the includes
-    includes          the include directories
-    build             nvcc's path
-    snapshot          nothing: it says whether the explicit choices could be met
-
-An empty `partial` record marks an answer that is neither stored nor exported.
-"""
-
-from collections.abc import Mapping
+"""Working out, from a snapshot, every answer that a hit may be asked for."""
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
-from cudasnap._entry import Entry
+from cudasnap._entry import Answers, CompilerRecord, Entry, Fingerprint, Found, LoadStep, Missing, is_lasting
+from cudasnap._host import Release
+from cudasnap._identity import Build, read_build
 from cudasnap._model.snapshot import (
     ALL_CUDA,
     BUILD,
@@ -30,98 +17,112 @@ from cudasnap._model.snapshot import (
     why_missing,
 )
 from cudasnap._selection.runtime import CORE_HEADERS
-from cudasnap._snapshot.identity import build_id
-from cudasnap._store.publish import make_entry
 
-Chosen = dict[str, Component]
-
-# Without this, the install command would be followed to no effect.
-_PINNED = "\nhint: the snapshot is pinned, so it sees a new install only when it is exported again"
+COMPILERS = ("library nvrtc", "library hiprtc")
+# Without this line, the install command would be followed to no effect.
+_PINNED_NOTE = "  the snapshot is pinned, so it sees a new install only when it is exported again"
 
 
-def snapshot_entry(
-    key: bytes,
-    facts: Mapping[str, bytes],
-    snapshot: Snapshot,
-    cuda: str | None,
-    *,
-    pinned: bool = False,
-    partial: bool = False,
-) -> Entry:
-    chosen = {spec_id(c): c for c in snapshot.components}
-    warning = next((str(p) for p in snapshot.problems if p.message.startswith(HOMES_DIFFER)), "")
+def snapshot_entry(key: bytes, fingerprint: Fingerprint, snapshot: Snapshot, answers: Answers) -> Entry:
+    return Entry(key, fingerprint, answers.records, dumps(snapshot).encode())
 
-    def found(component: Component, *values: str) -> list[str]:
-        return ["found", warning if component.source == "env" else "", *values]
 
-    def missing(message: str) -> list[str]:
-        return ["missing", message + _PINNED if pinned else message]
+def work_out_answers(
+    snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False, is_partial: bool = False
+) -> Answers:
+    """`cuda` is the release that the caller asked for. Raises OSError if a compiler cannot be read now."""
+    return _AnswerWriter(snapshot, cuda, is_pinned).write(is_partial)
 
-    head: dict[str, list[str]] = {}
-    for spec in SPECS:
-        if pinned and spec.family == "driver":
-            answer = ["machine"]
-        elif component := chosen.get(spec.id):
-            answer = found(component, component.path)
-        else:
-            answer = missing(why_missing(snapshot, spec))
-        head[spec.id] = answer
-        if spec.kind == "library":
-            steps = _load_steps(snapshot, chosen, spec, cuda, pinned) if answer[0] == "found" else []
-            head[f"load {spec.name.lower()}"] = answer + steps
-    for name in ("nvrtc", "hiprtc"):
-        answer = head[f"library {name}"]
-        head[f"compiler {name}"] = answer + (
-            _compiler(snapshot, chosen, name) if answer[0] == "found" else []
+
+class _AnswerWriter:
+    def __init__(self, snapshot: Snapshot, cuda: str | None, is_pinned: bool) -> None:
+        self.snapshot = snapshot
+        self.is_pinned = is_pinned
+        asked_for = Release.parse(cuda)
+        self.minor_was_asked_for = asked_for is not None and asked_for.minor is not None
+        self.chosen = {spec_id(component): component for component in snapshot.components}
+        self.homes_warning = next(
+            (str(p) for p in snapshot.problems if p.message.startswith(HOMES_DIFFER)), ""
         )
-    cudart = chosen.get("headers cudart")
-    head["includes"] = found(cudart, *snapshot.include_dirs) if cudart else head["headers cudart"]
-    problem = blocker(snapshot, BUILD)
-    if snapshot.build and not problem:
-        head["build"] = found(snapshot.build[0], snapshot.build[0].path)
-    else:
-        head["build"] = missing(_no_build(snapshot, chosen))
-    refusal = blocker(snapshot, ALL_CUDA)
-    head["snapshot"] = ["missing", str(refusal)] if refusal else ["found", ""]
-    if partial:
-        head["partial"] = []
-    return make_entry(key, facts, head, dumps(snapshot).encode())
+
+    def write(self, is_partial: bool) -> Answers:
+        answers = Answers.start(self.snapshot.include_dirs, is_partial=is_partial)
+        for spec in SPECS:
+            if self.is_pinned and spec.family == "driver":
+                answers.put_unpinned(spec.id)
+                continue
+            answers.put(spec.id, self._component(spec))
+            if spec.kind == "library" and spec.id in self.chosen:
+                needed = (each for each in load_order(spec) if each.id in self.chosen)
+                answers.put_load_steps(spec.id, [self._load_step(each) for each in needed])
+        for library in COMPILERS:
+            if library in self.chosen:
+                answers.put_compiler(library, self._compiler(library))
+        answers.put(Answers.INCLUDE_DIRS, self._component(BY_ID["headers cudart"]))
+        answers.put(Answers.BUILD_SET, self._build_set())
+        refusal = blocker(self.snapshot, ALL_CUDA)
+        answers.put(Answers.SNAPSHOT, Missing(refusal.message, refusal.fix) if refusal else Found(""))
+        return answers
+
+    def _found(self, component: Component) -> Found:
+        return Found(component.path, self.homes_warning if component.source == "env" else "")
+
+    def _missing(self, message: str, hint: str | None, details: tuple[str, ...] = ()) -> Missing:
+        return Missing(message, hint, (*details, _PINNED_NOTE) if self.is_pinned else details)
+
+    def _component(self, spec: Spec) -> Found | Missing:
+        if spec.id in self.chosen:
+            return self._found(self.chosen[spec.id])
+        return self._missing(why_missing(self.snapshot, spec), None)
+
+    def _build_set(self) -> Found | Missing:
+        if problem := blocker(self.snapshot, BUILD):
+            return self._missing(problem.message, problem.fix)
+        if self.snapshot.build:
+            return self._found(self.snapshot.build[0])
+        if "tool nvcc" not in self.chosen:
+            return self._component(BY_ID["tool nvcc"])
+        return self._missing("the snapshot has no build set", "run `snapshot show` for its problems")
+
+    def _load_step(self, spec: Spec) -> LoadStep:
+        component, nvrtc = self.chosen[spec.id], self.chosen.get("library nvrtc")
+        chosen_by_minor = self.minor_was_asked_for and spec.name.startswith("nvrtc")
+        oldest_nvjitlink = Release.parse(nvrtc.cuda) if nvrtc and spec.name == "nvJitLink" else None
+        return LoadStep(
+            component.path,
+            deep_bind=spec.deep_bind,
+            is_explicit=self.is_pinned or chosen_by_minor or component.source == "override",
+            unfit_paths=tuple(r.path for r in rejections(self.snapshot, spec) if not r.compatible),
+            oldest_nvjitlink=tuple(oldest_nvjitlink or ()),
+        )
+
+    def _compiler(self, library: str) -> CompilerRecord:
+        chosen = self.chosen
+        compiler, builtins = chosen[library], chosen.get(f"{library}-builtins")
+        if library == "library hiprtc":
+            has_own_headers = True
+            include_dirs: tuple[str, ...] = (chosen["headers hip"].path,) if "headers hip" in chosen else ()
+        else:
+            has_own_headers = all(h in chosen and chosen[h].cuda == compiler.cuda for h in CORE_HEADERS)
+            include_dirs = self.snapshot.include_dirs
+        build = _read_build(compiler.path)
+        return CompilerRecord(
+            compiler.path,
+            version=compiler.version or "",
+            identity=build.identity,
+            builtins=builtins.path if builtins else None,
+            has_own_headers=has_own_headers,
+            include_dirs=include_dirs,
+            mark=build.mark if self.is_pinned else b"",
+            mark_offset=build.mark_offset,
+        )
 
 
-def _no_build(snapshot: Snapshot, chosen: Chosen) -> str:
-    if problem := blocker(snapshot, BUILD):
-        return str(problem)
-    if "tool nvcc" not in chosen:
-        return why_missing(snapshot, BY_ID["tool nvcc"])
-    return "the snapshot has no build set\nhint: run `snapshot show` for its problems"
-
-
-def _load_steps(snapshot: Snapshot, chosen: Chosen, spec: Spec, cuda: str | None, pinned: bool) -> list[str]:
-    steps = []
-    nvrtc = chosen.get("library nvrtc")
-    for each in load_order(spec):
-        if component := chosen.get(each.id):
-            by_minor = each.name.startswith("nvrtc") and "." in (cuda or "")
-            exact = pinned or by_minor or component.source == "override"
-            floor = nvrtc.cuda or "" if nvrtc and each.name == "nvJitLink" else ""
-            unfit = [r.path for r in rejections(snapshot, each) if not r.compatible]
-            flags = " ".join(flag for flag, wanted in (("exact", exact), ("deep", each.deep_bind)) if wanted)
-            steps += [component.path, flags, floor, "\n\n".join(unfit)]
-    return steps
-
-
-def _compiler(snapshot: Snapshot, chosen: Chosen, name: str) -> list[str]:
-    compiler, builtins = chosen[f"library {name}"], chosen.get(f"library {name}-builtins")
-    if name == "hiprtc":
-        own, includes = True, [c.path for c in [chosen.get("headers hip")] if c]
-    else:
-        own = all(each in chosen and chosen[each].cuda == compiler.cuda for each in CORE_HEADERS)
-        includes = list(snapshot.include_dirs)
-    identity = f"{compiler.version} {compiler.size} {build_id(compiler.path)}"
-    return [
-        compiler.version or "",
-        identity,
-        builtins.path if builtins else "",
-        "own" if own else "other",
-        *includes,
-    ]
+def _read_build(path: str) -> Build:
+    try:
+        return read_build(path)
+    except OSError as error:
+        if is_lasting(error):
+            return Build("unreadable")  # it cannot be loaded either, and that error names the cause
+        error.filename = path  # a failed read() does not name its file
+        raise

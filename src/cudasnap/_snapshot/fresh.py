@@ -2,10 +2,10 @@
 
 from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.search import search
-from cudasnap._entry import Entry
+from cudasnap._entry import Entry, Fingerprint
 from cudasnap._host import Host
 from cudasnap._selection.select import select
-from cudasnap._snapshot.answers import snapshot_entry
+from cudasnap._snapshot.answers import snapshot_entry, work_out_answers
 
 
 def discover_entry(key: bytes, host: Host) -> Entry:
@@ -13,4 +13,5 @@ def discover_entry(key: bytes, host: Host) -> Entry:
     findings = search(probe)
     snapshot = select(findings, host.cuda, host.platform)
     partial = bool(findings.late) or not probe.repeatable
-    return snapshot_entry(key, probe.facts.copy(), snapshot, host.cuda, partial=partial)
+    answers = work_out_answers(snapshot, host.cuda, is_partial=partial)
+    return snapshot_entry(key, Fingerprint(probe.facts.copy()), snapshot, answers)

@@ -9,12 +9,12 @@ import os
 from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, Spec, overridden
-from cudasnap._entry import PRESENT, Entry, stamp
+from cudasnap._entry import PRESENT, Entry, Fingerprint
 from cudasnap._host import Host
 from cudasnap._model.snapshot import BUILD, HOMES_DIFFER, Component, Problem, Snapshot, spec_id
 from cudasnap._selection.build import REQUIRED
-from cudasnap._snapshot.answers import snapshot_entry
-from cudasnap._store.stamps import size_fact
+from cudasnap._snapshot.answers import COMPILERS, snapshot_entry, work_out_answers
+from cudasnap._store.reads import FileReads
 from cudasnap.errors import NotFoundError
 
 # These problems came from the exporter's driver and variables, neither of which is pinned.
@@ -43,13 +43,20 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
         snapshot = _only_release(snapshot, host.cuda)
     override_facts = _check_overrides(snapshot, host)
     facts: dict[str, bytes] = {}
+    files = FileReads()
     for component in (*snapshot.components, *snapshot.build):
         spec = BY_ID[spec_id(component)]
         expected = _facts(component, spec)
-        if not all(stamp(path).startswith(fact) for path, fact in expected.items()):
+        for path in expected:
+            files.stat(path)
+        if not all(files.fingerprint.stamps[path].startswith(fact) for path, fact in expected.items()):
             raise NotFoundError(f"{_what_changed(component, spec, host)}\nhint: {_AGAIN}")
         facts |= expected
-    return snapshot_entry(key, facts | override_facts, snapshot, host.cuda, pinned=True)
+    answers = work_out_answers(snapshot, host.cuda, is_pinned=True)
+    for component in snapshot.components:
+        if spec_id(component) in COMPILERS and not answers.get_compiler(spec_id(component)).mark:
+            facts[component.path] = files.fingerprint.stamps[component.path]
+    return snapshot_entry(key, Fingerprint(facts | override_facts), snapshot, answers)
 
 
 def _pinnable(components: tuple[Component, ...]) -> tuple[Component, ...]:
@@ -104,7 +111,7 @@ def _check_overrides(snapshot: Snapshot, host: Host) -> dict[str, bytes]:
 def _facts(component: Component, spec: Spec) -> dict[str, bytes]:
     path = os.path.join(component.path, spec.files[0]) if spec.kind == "headers" else component.path
     facts = dict.fromkeys(filter(None, [component.record]), PRESENT)
-    return facts | {path: PRESENT if component.size is None else size_fact(component.size)}
+    return facts | {path: PRESENT if component.size is None else PRESENT + b"%d " % component.size}
 
 
 def _what_changed(component: Component, spec: Spec, host: Host) -> str:
