@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import site
+import subprocess
 import sys
 import venv
 from pathlib import Path
@@ -210,7 +211,7 @@ def test_another_build_of_the_same_size_does_not_get_the_old_builds_kernels(mach
     build_id = bytes.fromhex(notes.partition("Build ID:")[2].split()[0])
     offset = (machine.site / NVRTC).read_bytes().index(build_id)
     code = f"""
-        snapshot = cudasnap.Snapshot.from_json(open({str(path)!r}, "rb").read())
+        snapshot = cudasnap.Snapshot.from_json({path.read_text()!r})
         options = {{"snapshot": snapshot}} if {given_as == "argument"} else {{}}
 
         def is_cached_for(build_id):
@@ -223,7 +224,6 @@ def test_another_build_of_the_same_size_does_not_get_the_old_builds_kernels(mach
         result = [is_cached_for(old), build(**options).from_cache]
         result += [is_cached_for(new), is_cached_for(new), is_cached_for(old)]
     """
-    code = code.replace('open({0!r}, "rb").read()'.format(str(path)), f"{path.read_text()!r}")
     assert kernel.run(code) == [False, True, False, True, True]
 
 
