@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 
 from support import wheels
+from support.machine import lookup_was_hit
 
 pytestmark = pytest.mark.conda
 
 PROJECT = Path(__file__).parents[2]
 USE = """
-import json, sys, cudasnap
+import json, cudasnap
 path = cudasnap.find_library("nvrtc")
-hit = "cudasnap._snapshot.resolve" not in sys.modules
 source = "#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n__global__ void k() {}"
 binary = cudasnap.compile(source, "k", arch="sm_90").binary
-print(json.dumps([path, hit, cudasnap.load_library("nvrtc")._name, binary[1:4].decode()]))
+print(json.dumps([path, cudasnap.load_library("nvrtc")._name, binary[1:4].decode()]))
 """
 
 
@@ -29,9 +29,9 @@ def test_an_unactivated_environment_is_found_fixed_and_used(machine):
     subprocess.run([conda[0], "create", *conda[1:], "--channel", "conda-forge", *packages], check=True)
     subprocess.run([prefix / "bin/python", "-m", "pip", "install", "--quiet", PROJECT], check=True)
 
-    def run(program, *arguments):
-        command = [prefix / "bin" / program, *arguments]
-        return subprocess.run(command, env=machine.environ(), cwd=machine.cwd, capture_output=True, text=True)
+    def run(program, *arguments, **variables):
+        command, env = [prefix / "bin" / program, *arguments], machine.environ(**variables)
+        return subprocess.run(command, env=env, cwd=machine.cwd, capture_output=True, text=True)
 
     failed = run("snapshot", "check")
     assert failed.returncode == 1
@@ -40,8 +40,10 @@ def test_an_unactivated_environment_is_found_fixed_and_used(machine):
     subprocess.run([conda[0], *fix[1:], *conda[1:]], check=True)
 
     nvrtc = str(prefix / "lib/libnvrtc.so.12")
-    assert json.loads(run("python", "-c", USE).stdout) == [nvrtc, False, nvrtc, "ELF"]
-    assert json.loads(run("python", "-c", USE).stdout) == [nvrtc, True, nvrtc, "ELF"]
+    for was_hit in (False, True):
+        done = run("python", "-c", USE, CUDASNAP_DEBUG=1)
+        assert json.loads(done.stdout) == [nvrtc, nvrtc, "ELF"]
+        assert lookup_was_hit(done.stderr) == was_hit
     assert {c["source"] for c in json.loads(run("snapshot", "show", "--json").stdout)["components"]} == {
         "conda"
     }

@@ -9,6 +9,7 @@ import pytest
 
 import cudasnap
 from support import wheels
+from support.machine import lookup_was_hit
 
 pytestmark = pytest.mark.wine
 
@@ -29,15 +30,14 @@ SETS = {
     ),
 }
 USE = """
-import json, sys, cudasnap
+import json, cudasnap
 path = cudasnap.find_library("nvrtc")
-hit = "cudasnap._snapshot.resolve" not in sys.modules
 loaded = cudasnap.load_library("nvrtc")._name == path and bool(cudasnap.load_library("nvJitLink"))
 source = '#include <cuda_fp8.h>\\n#include <cuda/std/type_traits>\\n#include "mine.h"\\n'
 source += "__global__ void k(int* x) { *x = VALUE; }"
 program = cudasnap.compile(source, "k", arch=90, include_dirs=".")
 cuda = cudasnap.get_snapshot().cuda
-print(json.dumps([cuda, hit, loaded, program.binary[1:4].decode(), program.from_cache]))
+print(json.dumps([cuda, loaded, program.binary[1:4].decode(), program.from_cache]))
 """
 
 
@@ -56,32 +56,40 @@ def windows(wine_prefix, tmp_path):
     (tmp_path / "ours").mkdir()
     (tmp_path / "ours/cudasnap").symlink_to(Path(cudasnap.__file__).parent)
 
-    def run(release, *arguments):
+    def run(release, *arguments, **variables):
         sites = [
             tmp_path / "ours",
             *(wheels.site(*each, pip_options=WINDOWS) for each in (dependencies, SETS[release])),
         ]
-        env = {**wine_prefix, "PYTHONPATH": ";".join(f"Z:{site}" for site in sites)}
+        env = {**wine_prefix, **variables, "PYTHONPATH": ";".join(f"Z:{site}" for site in sites)}
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
         done = subprocess.run(["wine", python, *arguments], env=env, cwd=tmp_path, **options)
         assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return done
 
     return run
 
 
 @pytest.mark.parametrize("release", SETS)
 def test_discover_hit_load_and_compile(windows, tmp_path, release):
-    (tmp_path / "mine.h").write_text("#define VALUE 1")
-    assert json.loads(windows(release, "-c", USE)) == [release, False, True, "ELF", False]
-    assert json.loads(windows(release, "-c", USE)) == [release, True, True, "ELF", True]
-    (tmp_path / "mine.h").write_text("#define VALUE 2")
-    assert json.loads(windows(release, "-c", USE)) == [release, True, True, "ELF", False]
-    assert json.loads(windows(release, "-m", "cudasnap", "check", "--json"))["ok"]
+    for value, was_hit, from_cache in [(1, False, False), (None, True, True), (2, True, False)]:
+        if value:
+            (tmp_path / "mine.h").write_text(f"#define VALUE {value}")
+        done = windows(release, "-c", USE, CUDASNAP_DEBUG="1")
+        assert json.loads(done.stdout) == [release, True, "ELF", from_cache]
+        assert lookup_was_hit(done.stderr) == was_hit
+    assert json.loads(windows(release, "-m", "cudasnap", "check", "--json").stdout)["ok"]
+
+
+def test_headers_under_a_path_with_accents_and_cjk_letters_are_found(windows, tmp_path):
+    (tmp_path / "en-t\u00eate \u982d").mkdir()
+    (tmp_path / "en-t\u00eate \u982d/mine.h").write_text("#define VALUE 1")
+    code = USE.replace('include_dirs="."', r'include_dirs="en-t\u00eate \u982d"')
+    assert json.loads(windows("13.0", "-c", code).stdout) == ["13.0", True, "ELF", False]
 
 
 def test_nvcc_runs_from_an_assembled_root(windows):
-    assert "release 13.0" in windows("13.0", "-m", "cudasnap", "run", "--", "nvcc", "--version")
+    assert "release 13.0" in windows("13.0", "-m", "cudasnap", "run", "--", "nvcc", "--version").stdout
 
 
 def test_the_cache_directory_is_the_one_that_platformdirs_gives(windows):
@@ -90,4 +98,4 @@ from platformdirs import user_cache_dir
 from cudasnap._entry import cache_root
 print(cache_root() == user_cache_dir("cudasnap", appauthor=False))
 """
-    assert windows("13.0", "-c", code).strip() == "True"
+    assert windows("13.0", "-c", code).stdout.strip() == "True"

@@ -5,22 +5,38 @@ It hides the host's own CUDA, and the CUDA wheels and frameworks of the environm
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 from unittest.mock import patch
 
 from cudasnap import Snapshot
 from support import own_packages, skeletons, wheels
 
 
-class Lookup(NamedTuple):
+def lookup_was_hit(stderr):
+    """Whether a process, run with CUDASNAP_DEBUG=1, says that each of its snapshots came from the cache."""
+    verdicts = re.findall(r"(?m)^cudasnap: snapshot: (hit|miss)\b", stderr)
+    assert verdicts, f"the process reported neither a hit nor a miss:\n{stderr}"
+    return "miss" not in verdicts
+
+
+@dataclass(frozen=True)
+class Lookup:
     snapshot: Snapshot
-    was_hit: bool
+    stderr: str
+
+    @property
+    def was_hit(self):
+        return lookup_was_hit(self.stderr)
+
+    def __iter__(self):
+        return iter((self.snapshot, self.was_hit))
 
 
 class Machine:
@@ -80,15 +96,12 @@ class Machine:
         link.symlink_to(target)
         return link
 
-    def lookup(self, cuda=None, **options):
+    def lookup(self, cuda=None, *, env=None, **options):
         """The snapshot that a new process gets, and whether it came from the cache."""
-        code = f"""
-            import sys
-            snapshot = cudasnap.get_snapshot(cuda={cuda!r})
-            result = snapshot.to_json(), "cudasnap._snapshot.resolve" not in sys.modules
-        """
-        export, was_hit = self.run(code, **options)
-        return Lookup(Snapshot.from_json(export), was_hit)
+        code = f"import cudasnap; print(cudasnap.get_snapshot(cuda={cuda!r}).to_json())"
+        done = self.python("-c", code, env={**(env or {}), "CUDASNAP_DEBUG": "1"}, **options)
+        assert done.returncode == 0, done.stderr
+        return Lookup(Snapshot.from_json(done.stdout), done.stderr)
 
     def discover(self, cuda=None, *, platform=None, prefix=None, **changes):
         """A fresh discovery in this process, which is quicker and can stand in for another platform."""
