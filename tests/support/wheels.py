@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+import zipfile
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -57,6 +58,22 @@ def site(*requirements, pip_options=()):
             _merge(wheel, target, shutil.copy2)
 
     return _once(_site_dir(request), assemble)
+
+
+def offline_pip_options(directory, *requirements):
+    """Options that let a real `pip install` of these requirements work from the store, with no network.
+
+    The wheels are packed again into `directory`, since the store keeps only their files.
+    """
+    source = site(*requirements)
+    directory.mkdir(parents=True, exist_ok=True)
+    for wheel in distributions(path=[str(source)]):
+        name = f"{canonicalize_name(wheel.name).replace('-', '_')}-{wheel.version}-py3-none-any.whl"
+        with zipfile.ZipFile(directory / name, "w") as archive:
+            for path in wheel.files:
+                if path.name not in ("INSTALLER", "REQUESTED"):
+                    archive.write(source / path, str(path))
+    return ["--no-index", "--find-links", str(directory)]
 
 
 def conda_prefix(*specs):
