@@ -26,8 +26,10 @@ def lookup_was_hit(stderr):
     return "miss" not in verdicts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lookup:
+    """It unpacks and compares as `(snapshot, was_hit)`."""
+
     snapshot: Snapshot
     stderr: str
 
@@ -37,6 +39,9 @@ class Lookup:
 
     def __iter__(self):
         return iter((self.snapshot, self.was_hit))
+
+    def __eq__(self, other):
+        return tuple(self) == tuple(other)
 
 
 class Machine:
