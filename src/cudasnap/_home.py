@@ -1,61 +1,117 @@
 """A toolkit root and an environment for build tools.
 
-This module is the warm path. It reads one entry, whose facts are the stamps of the tree and of the
-directories that it was assembled from. `cudasnap._toolkit.home` writes that entry.
+A hit reads one entry, whose fingerprint covers the root and the directories that it was assembled from.
+Only a miss imports the code that assembles one.
 """
 
 import os
 import sys
 
-from cudasnap import __version__, _lookup
-from cudasnap._entry import Entry, encode, is_trusted, read_current
+from cudasnap import _lookup
+from cudasnap._entry import Entry, debug, encode, is_trusted, read_current
 
-BUCKET = "homes"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._toolkit.home import Home
+
+_BUCKET = "homes"
+_LOCK_WAIT_SECONDS = 60
 
 
 def cuda_home(*, cuda: str | None = None) -> str:
-    """A toolkit root that nvcc, CMake and torch accept. It is assembled if the packages do not form one."""
-    return _values(_home_entry(cuda), "home")[0]
+    """A toolkit root that nvcc, CMake and torch accept. It is assembled if the packages do not form one.
+
+    Args:
+        cuda: The CUDA major, such as "13", or nvcc's major and minor. The default is CUDASNAP_CUDA, or else
+            the release that suits this environment.
+
+    Raises:
+        NotFoundError: There is no nvcc with the other parts of its own minor.
+        CudaSnapError: There is no directory to assemble the root in, or the packages cannot be read.
+    """
+    return _RootRecord.read(_get_entry(cuda)).root
 
 
 def build_env(*, cuda: str | None = None) -> dict[str, str]:
-    """The variables that build tools read, to be laid over `os.environ`, which is not changed."""
-    from cudasnap._toolkit.variables import make_variables
+    """The variables that point build tools at `cuda_home()`. Lay them over `os.environ`, which is unchanged.
 
-    entry = _home_entry(cuda)
-    records = (_values(entry, name) for name in ("programs", "link", "run", "options"))
-    return make_variables(_values(entry, "home")[0], cuda, *records)
+    Args:
+        cuda: As for `cuda_home`, which raises the same errors. It is passed on as CUDASNAP_CUDA.
+    """
+    from cudasnap._toolkit.variables import BuildPaths, make_variables
+
+    entry = _get_entry(cuda)
+    return make_variables(_RootRecord.read(entry).root, BuildPaths.read(entry), cuda)
 
 
-def home_key(snapshot_entry: Entry) -> bytes:
+class _RootRecord:
+    """The toolkit root, and the tree that cudasnap assembled for it, if any. They are often one directory."""
+
+    __slots__ = ("root", "tree")
+
+    def __init__(self, root: str, tree: str | None) -> None:
+        self.root = root
+        self.tree = tree
+
+    def write(self, entry: Entry) -> None:
+        entry.records["root"] = self.root, self.tree
+
+    @staticmethod
+    def read(entry: Entry) -> "_RootRecord":
+        return _RootRecord(*entry.records["root"])
+
+
+def _get_entry(cuda: str | None) -> Entry:
+    found = _find_cached(_key(_lookup.get_build_entry(cuda)))
+    if isinstance(found, Entry):
+        debug("toolkit", "hit")
+        return found
+    debug("toolkit", f"miss: {found}")
+    return _produce(cuda)
+
+
+def _key(snapshot_entry: Entry) -> bytes:
     # A snapshot's paths may be relative to the prefix, so two environments can have the same body.
-    return encode(f"{__version__}\0{sys.prefix}\0") + snapshot_entry.body
+    return encode(f"{sys.prefix}\0") + snapshot_entry.body
 
 
-def read_home(key: bytes) -> Entry | str:
-    entry = read_current(BUCKET, key)
-    # The directory that holds a tree has no stamp among the facts: every new tree would change it.
-    if isinstance(entry, Entry) and not all(map(is_safe_parent, _values(entry, "parents"))):
-        return "another user can write to the directory that holds the tree"
-    return entry
-
-
-def is_safe_parent(directory: str) -> bool:
-    try:
-        return is_trusted(os.stat(directory))
-    except OSError:
-        return False
-
-
-def _home_entry(cuda: str | None) -> Entry:
-    _lookup.ask("build", cuda)
-    entry = read_home(home_key(_lookup.current_entry(cuda)))
-    if isinstance(entry, Entry):
+def _find_cached(key: bytes) -> Entry | str:
+    """The entry, or the reason for the miss."""
+    entry = read_current(_BUCKET, key)
+    if isinstance(entry, str) or (tree := _RootRecord.read(entry).tree) is None:
         return entry
-    from cudasnap._toolkit.home import prepare
+    # The directory that holds the tree is not in the fingerprint, since each new tree would change its stamp.
+    directory = os.path.dirname(tree)
+    try:
+        return entry if is_trusted(os.stat(directory)) else f"another user can write to {directory}"
+    except OSError as error:
+        return f"{directory} cannot be read ({error.strerror})"
 
-    return prepare(cuda)
+
+def _produce(cuda: str | None) -> Entry:
+    from cudasnap._store.publish import produce
+    from cudasnap._toolkit.home import make_home
+
+    if not _lookup.current_entry(cuda).is_current():
+        # Packages changed under this process, and a tree of their files would not be the set that was chosen.
+        _lookup.refresh(cuda=cuda)
+    snapshot_entry = _lookup.get_build_entry(cuda)
+    key, snapshot = _key(snapshot_entry), _lookup.snapshot_of(snapshot_entry)
+    return produce(
+        _BUCKET,
+        key,
+        lambda: _find_cached(key),
+        lambda: _store(key, make_home(snapshot)),
+        wait=_LOCK_WAIT_SECONDS,
+    )
 
 
-def _values(entry: Entry, name: str) -> list[str]:
-    return entry.get(name) or []
+def _store(key: bytes, home: "Home") -> Entry:
+    from cudasnap._store.publish import publish
+
+    entry = Entry(key, home.fingerprint, {}, b"")
+    _RootRecord(home.root, home.tree).write(entry)
+    home.paths.write(entry)
+    if reason := home.why_not_storable or publish(_BUCKET, entry):
+        debug("toolkit", f"not stored: {reason}")
+    return entry

@@ -46,6 +46,30 @@ def cuda_home(machine, **options):
     return Path(machine.run("result = cudasnap.cuda_home()", **options))
 
 
+def is_hit(machine):
+    """Whether a new process gets the root without writing to the cache or listing anything in the root."""
+    return machine.run("""
+        import os, sys
+        events = []
+        sys.addaudithook(lambda name, arguments: events.append((name, arguments)))
+        home = cudasnap.cuda_home()
+        result = not any(
+            name == "os.rename" or (name == "os.listdir" and os.fsdecode(arguments[0]).startswith(home))
+            for name, arguments in events
+        )
+    """)
+
+
+def warm_home(machine):
+    """The root, once it has been shown to be a hit."""
+    home = cuda_home(machine)
+    assert (
+        cuda_home(machine) == home
+    )  # making hard links changes the wheels' stamps, which costs one more miss
+    assert is_hit(machine)
+    return home
+
+
 def variables(machine, *arguments, **options):
     done = machine.command("env", "--json", *arguments, **options)
     assert done.returncode == 0, done.stderr

@@ -7,27 +7,15 @@ import stat
 import subprocess
 
 import pytest
-from toolchain.builds import build_report, copy_wheels, cuda_home, report
+from toolchain.builds import build_report, copy_wheels, cuda_home, is_hit, report, warm_home
 
 from support import wheels
 
-WAS_WARM = """
-import sys
-result = [cudasnap.cuda_home(), "cudasnap._toolkit.home" not in sys.modules]
-"""
 REFUSE = """
 import errno, os
 def refuse(*arguments, **options):
     raise OSError(errno.EPERM, "not permitted")
 """
-
-
-def warm_home(machine):
-    """The root, once it has been shown to be a hit."""
-    home = cuda_home(machine)
-    cuda_home(machine)  # making hard links changes the wheels' stamps, which costs one more discovery
-    assert machine.run(WAS_WARM) == [str(home), True]
-    return home
 
 
 def nvcc_release(home):
@@ -39,8 +27,9 @@ def upgrade(machine):
     copy_wheels(machine.site, wheels.NVCC13)
 
 
-def test_a_hit_imports_nothing_heavy(machine):
+def test_a_hit_imports_exactly_these_modules(machine):
     machine.use(*wheels.NVCC130)
+    assert not is_hit(machine)
     warm_home(machine)
     code = (
         "from sys import modules as m; a = set(m); import cudasnap; cudasnap.cuda_home(); print(*set(m) - a)"
@@ -48,6 +37,41 @@ def test_a_hit_imports_nothing_heavy(machine):
     imported = set(machine.python("-c", code).stdout.split())
     ours = {"cudasnap", "cudasnap._entry", "cudasnap._host", "cudasnap._lookup", "cudasnap._home"}
     assert imported == ours
+
+
+def test_debugging_says_why_the_root_hit_missed_or_was_not_stored(machine):
+    def verdicts(**env):
+        lines = machine.command("env", env={"CUDASNAP_DEBUG": "1", **env}).stderr.splitlines()
+        return [line.removeprefix("cudasnap: toolkit: ") for line in lines if "cudasnap: toolkit: " in line]
+
+    root = copy_wheels(machine.site)
+    assert verdicts() == ["miss: there is no entry"]
+    assert verdicts() == ["hit"]
+    (cuda_home(machine) / "bin/ptxas").unlink()
+    assert verdicts()[0].endswith("/bin changed")
+    assert verdicts(CUDASNAP_CACHE_DIR=root / "bin/nvcc")[1].startswith("not stored: ")
+
+
+@pytest.mark.parametrize(("call", "suffix"), [("stat", "/bin/cudafe++"), ("listdir", "/nvidia/cu13/bin")])
+def test_a_passing_read_error_leaves_no_tree_that_lacks_a_file(machine, call, suffix):
+    copy_wheels(machine.site)
+    machine.lookup()
+    message = machine.run(f"""
+        import errno, os
+        real = os.{call}
+        def fail(path, *arguments, **options):
+            if os.fsdecode(path).endswith({suffix!r}):
+                raise OSError(errno.EIO, "Input/output error", path)
+            return real(path, *arguments, **options)
+        cudasnap.get_snapshot()
+        os.{call} = fail
+        try:
+            cudasnap.cuda_home()
+        except cudasnap.CudaSnapError as error:
+            result = str(error)
+    """)
+    assert (cuda_home(machine) / "bin/cudafe++").exists()
+    assert "Input/output error" in message
 
 
 def test_an_upgrade_gives_a_new_tree_and_leaves_the_old_one(machine):
@@ -91,18 +115,11 @@ def test_the_name_depends_on_the_content_alone(machine):
     assert cuda_home(machine, env={"LD_LIBRARY_PATH": "/elsewhere"}) == first
 
 
-def repoint(path):
-    path.unlink()
-    path.symlink_to("/bin/true")
-
-
 DAMAGE = {
     "link removed": lambda home: (home / "lib/libcudart.so").unlink(),
-    "link repointed": lambda home: repoint(home / "nvvm/bin/cicc"),
-    "header added": lambda home: (home / "include/vector").touch(),
-    "profile edited": lambda home: (home / "bin/nvcc.profile").write_text("TOP = /"),
+    "directory removed": lambda home: shutil.rmtree(home / "nvvm"),
+    "profile emptied by a power cut": lambda home: (home / "bin/nvcc.profile").write_text(""),
     "tree removed": shutil.rmtree,
-    "tree is a file": lambda home: (shutil.rmtree(home), home.touch()),
     "others can write a directory": lambda home: (home / "bin").chmod(0o777),
     "others can write a file": lambda home: (home / "bin/nvcc.profile").chmod(0o666),
 }

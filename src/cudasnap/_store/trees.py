@@ -99,16 +99,21 @@ def is_unfinished(directory: str) -> bool:
     return set(os.listdir(directory)) <= {UNFINISHED}
 
 
-def remove_tree(root: str) -> bool:
-    """Delete what cudasnap wrote in a tree. False if files of the user's remain, which keep their paths."""
+def remove_unfinished(directory: str) -> None:
+    """Delete what a process that was killed in `publish_tree` left."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(os.path.join(directory, UNFINISHED))
+    os.rmdir(directory)
+
+
+def remove_tree(root: str) -> None:
+    """Delete what cudasnap wrote in a tree. Any files of the user's stay, at the paths that they had."""
     displaced = _move_aside(root)  # so that no reader finds half of a tree under its real name
     try:
         _delete_inventoried(displaced)
     finally:
-        has_remains = os.path.lexists(displaced)
-        if has_remains and not _rename(displaced, root):
+        if os.path.lexists(displaced) and not _rename(displaced, root):
             warnings.warn(f"your files from {root} are now in {displaced}", UserWarning, stacklevel=1)
-    return not has_remains
 
 
 def describe(path: str, parent: int | None = None) -> Written:
@@ -188,13 +193,14 @@ def _delete_inventoried(root: str) -> None:
     inventory = read_inventory(root)
     for entry in _walk(root):
         written = inventory.get(entry.path)
-        if written is None or written != describe(entry.name, entry.parent):
-            continue
-        if written.kind == "directory":
-            with suppress(OSError):  # it holds a file of the user's
-                os.rmdir(entry.name, dir_fd=entry.parent)
-        else:
-            os.unlink(entry.name, dir_fd=entry.parent)
+        with suppress(FileNotFoundError):  # another process is pruning too
+            if written is None or written != describe(entry.name, entry.parent):
+                continue
+            if written.kind == "directory":
+                with suppress(OSError):  # it holds a file of the user's
+                    os.rmdir(entry.name, dir_fd=entry.parent)
+            else:
+                os.unlink(entry.name, dir_fd=entry.parent)
     # Last, so that pruning can finish the work if this process is killed.
     os.unlink(os.path.join(root, INVENTORY))
     with suppress(OSError):

@@ -15,10 +15,10 @@ _RUNTIME = re.compile(
     r"|math_(constants|functions)\.h|nvfunctional|nv_decode\.h|nvPTXCompiler\.h"
 )
 # Named like the runtime's, and shipped with cuFFT, CUPTI and the profiler.
-_STRAYS = ("cudalibxt.h", "cuda_stdint.h", "cuda_profiler_api.h", "cudaProfiler.h")
+_NOT_RUNTIME = ("cudalibxt.h", "cuda_stdint.h", "cuda_profiler_api.h", "cudaProfiler.h")
 
 
-def marker(name: str) -> str:
+def _marker(name: str) -> str:
     """The entry of an include directory that marks a set of headers."""
     return get_spec("headers", name).files[0].split("/")[0]
 
@@ -26,7 +26,13 @@ def marker(name: str) -> str:
 def merge_headers(
     build: Mapping[str, str], others: Mapping[str, str], listdir: Callable[[str], list[str]]
 ) -> dict[str, str]:
-    """The entries of `include`. Both mappings give a component's directory by its name."""
+    """The path that each entry of `include` leads to.
+
+    Args:
+        build: By component name, the include directories of the build set.
+        others: The same for the snapshot's other components.
+        listdir: Lists a directory, and records that it was listed.
+    """
     merged: dict[str, str] = {}
 
     def take(directory: str, wanted: Iterable[str]) -> None:
@@ -46,20 +52,23 @@ def merge_headers(
 
     # A library's headers come from where its component was chosen, whatever else lies beside the runtime's.
     for component, directory in others.items():
-        own = re.compile(f"{re.escape(marker(component))}|{re.escape(component)}.*", re.IGNORECASE)
+        own = re.compile(f"{re.escape(_marker(component))}|{re.escape(component)}.*", re.IGNORECASE)
         take(directory, matching(directory, own))
 
     for directory in dict.fromkeys((build["cudart"], build["crt"], *others.values())):
         names = listdir(directory)
-        take(directory, _STRAYS)
+        take(directory, _NOT_RUNTIME)
         if not _is_shared(directory, names, listdir):
-            foreign = directory != build["cudart"] and "cuda_runtime_api.h" in names
-            take(directory, [name for name in names if _is_spare(name, foreign)])
+            has_other_runtime = directory != build["cudart"] and "cuda_runtime_api.h" in names
+            take(directory, [name for name in names if _is_loose(name, has_other_runtime)])
     return merged
 
 
-def _is_spare(name: str, foreign: bool) -> bool:
-    return not (name in _PACKAGES or name.startswith(("__", ".")) or (foreign and _RUNTIME.fullmatch(name)))
+def _is_loose(name: str, has_other_runtime: bool) -> bool:
+    """Whether a header that belongs to no component may be taken. Another runtime's own headers may not."""
+    if name in _PACKAGES or name.startswith(("__", ".")):
+        return False
+    return not (has_other_runtime and _RUNTIME.fullmatch(name))
 
 
 def _is_shared(directory: str, names: list[str], listdir: Callable[[str], list[str]]) -> bool:

@@ -1,66 +1,119 @@
-"""The cold path: choose a real toolkit or assemble a tree, and store the entry that names it."""
+"""Choosing a real toolkit as the root, or assembling a tree that stands for one.
+
+The *build set* is nvcc with the nvvm, ptxas, crt, cudart and CCCL of its own minor.
+"""
 
 import json
 import os
 import sys
-from contextlib import suppress
+import warnings
+from typing import NamedTuple
 
-from cudasnap import _lookup
 from cudasnap._catalog.index import get_spec
+from cudasnap._catalog.sets import BUILD_ONLY
 from cudasnap._discovery.places import MANIFEST
-from cudasnap._entry import Entry
-from cudasnap._home import BUCKET, home_key, is_safe_parent, read_home
+from cudasnap._entry import Fingerprint
 from cudasnap._model.snapshot import Component, Snapshot
-from cudasnap._store import publish as store
-from cudasnap._store.stamps import settled_stamp
-from cudasnap._toolkit import tree
-from cudasnap._toolkit.layout import STUB, Layout, add_stub, assemble, real_nvcc
-from cudasnap._toolkit.paths import is_cached, is_plain, tree_directories
+from cudasnap._toolkit.install import InstalledTree, NoDirectoryError, install
+from cudasnap._toolkit.layout import STUB, Layout, add_stub, assemble, exists, real_nvcc
+from cudasnap._toolkit.paths import is_in_cache, is_shell_safe
 from cudasnap._toolkit.runpath import response_file, run_path
+from cudasnap._toolkit.variables import BuildPaths
 from cudasnap.errors import CudaSnapError
 
 RESPONSE_FILE = "run-path.rsp"
-# These must be of nvcc's minor, so one that the build set lacks is left out.
-BUILD_ONLY = (
-    *("nvcc", "ptxas", "cicc", "nvlink", "fatbinary", "bin2c", "nvvm"),
-    *("crt", "cccl", "cudart", "cudart_static", "cudadevrt"),
-)
-LOCK_WAIT = 60
-
-Head = dict[str, list[str]]
 
 
-def prepare(cuda: str | None) -> Entry:
-    if not _lookup.current_entry(cuda).is_current():
-        # Packages changed under this process, and a tree of their files would not be the set that was chosen.
-        _lookup.refresh(cuda=cuda)
-        _lookup.ask("build", cuda)
-    source = _lookup.current_entry(cuda)
-    key = home_key(source)
+class Home(NamedTuple):
+    """A toolkit root that is ready for use.
 
-    def build() -> Entry:
-        facts, head = _make_home(_lookup.snapshot_of(source))
-        entry = store.make_entry(key, facts, head, b"")
-        store.publish(BUCKET, entry)
-        return entry
+    Attributes:
+        root: What CUDA_HOME is set to.
+        paths: The directories for the other build variables.
+        tree: What cudasnap assembled: the root, or a driver stub for a real toolkit, or nothing.
+        fingerprint: The state of the files that all this rests on.
+        why_not_storable: Set if a later process must not rely on this answer.
+    """
 
-    return store.produce(BUCKET, key, lambda: read_home(key), build, wait=LOCK_WAIT)
+    root: str
+    paths: BuildPaths
+    tree: str | None
+    fingerprint: Fingerprint
+    why_not_storable: str | None
 
 
-def _make_home(snapshot: Snapshot) -> tuple[tree.Facts, Head]:
-    build = list(snapshot.build)
-    if toolkit := _toolkit(build):
-        return _use_toolkit(*toolkit, snapshot.platform)
+def make_home(snapshot: Snapshot) -> Home:
+    """The root for a snapshot that has a build set."""
+    try:
+        root = _whole_toolkit(snapshot.build)
+        return _use_tree(snapshot) if root is None else _use_toolkit(root, snapshot.platform)
+    except OSError as error:
+        raise CudaSnapError(
+            f"cannot read {error.filename}: {error.strerror}", hint="run this again once it can be read"
+        ) from None
 
-    rest = (c for c in snapshot.components if c.name not in BUILD_ONLY and c.kind != "bitcode")
-    others = [c for c in rest if get_spec(c.kind, c.name).family == "cuda"]
-    layout = assemble(build, others, snapshot.platform)
-    layout.files[MANIFEST] = _manifest([*build, *others])
-    return _use_tree(layout)
+
+def _whole_toolkit(build: tuple[Component, ...]) -> str | None:
+    """The root of the build set, if it is a toolkit that tools can use as it lies."""
+    nvcc = next(c for c in build if c.id == "tool nvcc")
+    root = os.path.dirname(os.path.dirname(nvcc.path))
+    if nvcc.source == "wheel" or real_nvcc(nvcc.path) != nvcc.path or not is_shell_safe(root):
+        return None
+    needed = (
+        os.path.join(_toolkit_lib(root), "cudart.lib" if sys.platform == "win32" else "libcudart.so"),
+        os.path.join(root, "bin", "nvcc.profile"),
+        os.path.join(root, "include", "cuda_runtime.h"),
+        os.path.join(root, "nvvm", "libdevice"),
+    )
+    inside = (os.path.join(root, ""), os.path.join(os.path.realpath(root), ""))
+    holds_all = all(c.path.startswith(inside) or os.path.realpath(c.path).startswith(inside) for c in build)
+    return root if holds_all and all(map(exists, needed)) else None
+
+
+def _toolkit_lib(root: str) -> str:
+    return os.path.join(root, "lib", "x64") if sys.platform == "win32" else os.path.join(root, "lib64")
+
+
+def _use_toolkit(root: str, platform: str) -> Home:
+    layout, programs, lib = Layout(), os.path.join(root, "bin"), _toolkit_lib(root)
+    for directory in (root, programs, lib):
+        layout.reads.stat(directory)
+    if sys.platform == "win32":
+        dlls = filter(layout.reads.is_dir, [os.path.join(programs, "x64")])
+        return _confirmed(root, BuildPaths([programs, *dlls], [lib], [], []), layout, None)
+
+    stubs, stub_tree, failure = os.path.join(lib, "stubs"), None, None
+    if "libcuda.so" not in layout.listdir(stubs):
+        add_stub(layout, os.path.join(root, "include"), platform)
+        try:
+            stub_tree = install(layout.tree())
+            stubs = os.path.join(stub_tree.root, os.path.dirname(STUB))
+        except NoDirectoryError:  # the toolkit builds everything else without the stub
+            failure = "there is no directory for the driver's stub"
+    # Resolved, so that repointing /usr/local/cuda does not change what a built program loads.
+    run = [next(filter(is_shell_safe, (os.path.realpath(lib), lib)))]
+    home = _confirmed(root, BuildPaths([programs], [lib, stubs], run, _rpaths(run)), layout, stub_tree)
+    return home._replace(why_not_storable=failure) if failure else home
+
+
+def _use_tree(snapshot: Snapshot) -> Home:
+    others = [
+        c
+        for c in snapshot.components
+        if c.id not in BUILD_ONLY and c.kind != "bitcode" and get_spec(c.kind, c.name).family == "cuda"
+    ]
+    layout = assemble(snapshot.build, others, snapshot.platform)
+    layout.files[MANIFEST] = _manifest([*snapshot.build, *others])
+    tree, paths = _install_for_windows(layout) if sys.platform == "win32" else _install_for_linux(layout)
+    _warn_of_users_files(tree)
+    return _confirmed(tree.root, paths, layout, tree)
 
 
 def _manifest(components: list[Component]) -> bytes:
-    """Discovery follows the origins. The versions make an upgrade, which keeps the paths, rename the tree."""
+    """The file that tells discovery which directories a tree came from.
+
+    It holds the versions too. An upgrade keeps the paths, and would otherwise keep the tree's name.
+    """
     directories = (c.path if c.kind == "headers" else os.path.dirname(c.path) for c in components)
     content = {
         "origins": list(dict.fromkeys(directories)),
@@ -69,93 +122,56 @@ def _manifest(components: list[Component]) -> bytes:
     return json.dumps(content, indent=1).encode()
 
 
-def _use_tree(layout: Layout) -> tuple[tree.Facts, Head]:
-    if sys.platform == "win32":
-        home = _install(layout)
-        head = _head(home, os.path.join(home, "lib", "x64"))
-        head["programs"] += dict.fromkeys(map(os.path.dirname, layout.libraries))
-    else:
-        run, exact = run_path(layout.libraries)
-        if not all(map(is_plain, run)):
-            layout.files[RESPONSE_FILE] = response_file(run)
-        home = _install(layout)
-        lib = os.path.join(home, "lib")
-        # Not a temporary directory: once that is cleaned, another user could put libraries at its path.
-        first = [lib] if not exact and is_cached(home) else []
-        head = _head(home, lib, os.path.join(lib, "stubs"))
-        head["run"] = first + run
-        if RESPONSE_FILE in layout.files:
-            head["options"] = [*_rpaths(first), "@" + os.path.join(home, RESPONSE_FILE)]
-        else:
-            head["options"] = _rpaths(first + run)
-    return layout.facts, {**head, "parents": [os.path.dirname(home)]}
+def _install_for_windows(layout: Layout) -> tuple[InstalledTree, BuildPaths]:
+    tree = install(layout.tree())
+    programs = [os.path.join(tree.root, "bin"), *dict.fromkeys(map(os.path.dirname, layout.libraries))]
+    return tree, BuildPaths(programs, [_toolkit_lib(tree.root)], [], [])
 
 
-def _use_toolkit(root: str, lib: str, platform: str) -> tuple[tree.Facts, Head]:
-    layout, head, stubs = Layout(), _head(root, lib), os.path.join(lib, "stubs")
-    layout.facts.update({path: settled_stamp(path) for path in (root, lib, os.path.join(root, "bin"))})
-    if sys.platform == "win32":
-        head["programs"] += filter(os.path.isdir, [os.path.join(root, "bin", "x64")])
-        return layout.facts, head
-    # Resolved, so that repointing /usr/local/cuda does not change what a built program loads.
-    head["run"] = [next(filter(is_plain, (os.path.realpath(lib), lib)))]
-    head["options"] = _rpaths(head["run"])
-    if "libcuda.so" not in layout.listdir(stubs):
-        add_stub(layout, os.path.join(root, "include"), platform)
-        with suppress(CudaSnapError):  # the toolkit builds everything else without it
-            own = _install(layout)
-            stubs, head["parents"] = os.path.join(own, os.path.dirname(STUB)), [os.path.dirname(own)]
-    head["link"].append(stubs)
-    return layout.facts, head
+def _install_for_linux(layout: Layout) -> tuple[InstalledTree, BuildPaths]:
+    run, loads_each_library = run_path(layout.libraries)
+    needs_response_file = not all(map(is_shell_safe, run))
+    if needs_response_file:
+        layout.files[RESPONSE_FILE] = response_file(run)
+    tree = install(layout.tree())
+    lib = os.path.join(tree.root, "lib")
 
+    # The linker finds the libraries that the user put in the tree, so the loader has to find them too.
+    users_libraries = (path for path in (*tree.added, *tree.replaced) if ".so" in os.path.basename(path))
+    users_directories = {os.path.dirname(path) for path in users_libraries}
+    names = ["lib"] if not loads_each_library or "lib" in users_directories else []
+    if "lib64" in users_directories:  # tar replaces that link with a directory
+        names.insert(0, "lib64")
+    # Never a temporary directory: once that is cleaned, another user could put libraries at its path.
+    first = [os.path.join(tree.root, name) for name in names] if is_in_cache(tree.root) else []
 
-def _head(home: str, *link: str) -> Head:
-    """`make_variables` says what the records mean."""
-    return {"home": [home], "programs": [os.path.join(home, "bin")], "link": list(link)}
+    rest = ["@" + os.path.join(tree.root, RESPONSE_FILE)] if needs_response_file else _rpaths(run)
+    link = [lib, os.path.join(lib, "stubs")]
+    if "lib64" in users_directories:
+        link.insert(0, os.path.join(tree.root, "lib64"))
+    return tree, BuildPaths([os.path.join(tree.root, "bin")], link, first + run, _rpaths(first) + rest)
 
 
 def _rpaths(directories: list[str]) -> list[str]:
     return [f"-rpath,{directory}" for directory in directories]
 
 
-def _toolkit(build: list[Component]) -> tuple[str, str] | None:
-    """The root and its library directory, if the build set is a toolkit that tools can use as it lies."""
-    nvcc = next(c for c in build if (c.kind, c.name) == ("tool", "nvcc"))
-    root = os.path.dirname(os.path.dirname(nvcc.path))
-    if nvcc.source == "wheel" or real_nvcc(nvcc.path) != nvcc.path or not is_plain(root):
-        return None
-    windows = sys.platform == "win32"
-    lib = os.path.join(root, "lib", "x64") if windows else os.path.join(root, "lib64")
-    needed = (
-        os.path.join(lib, "cudart.lib" if windows else "libcudart.so"),
-        os.path.join(root, "bin", "nvcc.profile"),
-        os.path.join(root, "include", "cuda_runtime.h"),
-        os.path.join(root, "nvvm", "libdevice"),
-    )
-    inside = (os.path.join(root, ""), os.path.join(os.path.realpath(root), ""))
-    whole = all(c.path.startswith(inside) or os.path.realpath(c.path).startswith(inside) for c in build)
-    return (root, lib) if whole and all(map(os.path.exists, needed)) else None
+def _warn_of_users_files(tree: InstalledTree) -> None:
+    if tree.replaced:
+        names = ", ".join(tree.replaced)
+        message = f"builds use your own {names} in {tree.root}; delete one to get the package's file back"
+        warnings.warn(message, UserWarning, stacklevel=1)
+    if (tree.added or tree.replaced) and not is_in_cache(tree.root):
+        message = f"{tree.root} holds files of yours, and the system may clean that temporary directory"
+        warnings.warn(message, UserWarning, stacklevel=1)
 
 
-def _install(layout: Layout) -> str:
-    """The path of a whole, trusted tree with this layout. Its stamps are added to the layout's facts."""
-    content = layout.tree()
-    name, failures = tree.digest(content), []
-    for directory in tree_directories():
-        root = os.path.join(directory, name)
-        if not is_safe_parent(directory):
-            failures.append(f"  {directory}: it cannot be created, or another user can write to it\n")
-            continue
-        try:
-            facts = tree.verify(root, content) or tree.publish(root, content)
-        except OSError as error:
-            failures.append(f"  {directory}: {error.strerror or error}\n")
-            continue
-        if facts is not None:
-            layout.facts.update(facts)
-            return root
-        failures.append(f"  {directory}: it does not keep files or their permissions as written\n")
-    raise CudaSnapError(
-        f"there is no directory to assemble a CUDA toolkit in\n{''.join(failures)}"
-        "hint: set CUDASNAP_CACHE_DIR to a directory of your own, with a name of letters and digits"
-    )
+def _confirmed(root: str, paths: BuildPaths, layout: Layout, tree: InstalledTree | None) -> Home:
+    """The home, with one fingerprint for the packages that were read and for the tree."""
+    fingerprint, why_not_storable = Fingerprint(), tree.passing_fault if tree else None
+    for reads in (tree.reads, layout.reads) if tree else (layout.reads,):
+        if changed := reads.confirm():
+            why_not_storable = f"{changed} changed meanwhile"
+        fingerprint.stamps |= reads.fingerprint.stamps
+        fingerprint.contents |= reads.fingerprint.contents
+    return Home(root, paths, tree.root if tree else None, fingerprint, why_not_storable)

@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from cudasnap._model.snapshot import Component
-from cudasnap._store.stamps import settled_stamp
+from cudasnap._store.reads import FileReads
 from cudasnap._toolkit import stub
 from cudasnap._toolkit.headers import merge_headers
-from cudasnap._toolkit.tree import Facts, Tree
 
 # nvcc runs or reads these, and they are no components of their own.
 COMPANIONS = ("cudafe++", "__nvcc_device_query", "tileiras", "crt")
@@ -17,29 +16,33 @@ CCCL_PACKAGES = ("cccl", "cub", "libcudacxx", "thrust")
 PROFILE = "bin/nvcc.profile"
 STUB = "lib/stubs/libcuda.so"
 
+# A directory, a file's bytes, or the path that a link leads to.
+Item: TypeAlias = "Tree | bytes | str"
+Tree: TypeAlias = dict[str, Item]
 
-@dataclass(frozen=True)
+
 class Layout:
-    """Files by their path in the tree. The first one added under a name stays."""
+    """What a tree is to hold.
 
-    files: dict[str, str | bytes] = field(default_factory=dict)
-    facts: Facts = field(default_factory=dict)
-    """A stamp for each directory that was listed."""
-    libraries: list[str] = field(default_factory=list)
-    """The shared libraries that a built program may load."""
+    Attributes:
+        files: By its path in the tree, a file's bytes or a link's target. The first under a name stays.
+        libraries: The shared libraries that a built program may load.
+        reads: The directories and files of the packages that this was worked out from.
+    """
+
+    def __init__(self) -> None:
+        self.files: dict[str, str | bytes] = {}
+        self.libraries: list[str] = []
+        self.reads = FileReads()
 
     def listdir(self, directory: str) -> list[str]:
-        self.facts.setdefault(directory, settled_stamp(directory))
-        try:
-            return sorted(os.listdir(directory))
-        except OSError:
-            return []
+        return sorted(self.reads.listdir(directory))
 
-    def add(self, place: str, directory: str, pattern: str) -> None:
-        """Put the entries of a directory that match a pattern under `place`."""
+    def add(self, destination: str, directory: str, pattern: str) -> None:
+        """Link the entries of a directory that match a pattern into the tree's `destination`."""
         for name in self.listdir(directory):
-            if re.fullmatch(pattern, name, re.IGNORECASE) and os.path.exists(os.path.join(directory, name)):
-                self.files.setdefault(f"{place}/{name}", os.path.join(directory, name))
+            if re.fullmatch(pattern, name, re.IGNORECASE) and exists(os.path.join(directory, name)):
+                self.files.setdefault(f"{destination}/{name}", os.path.join(directory, name))
 
     def tree(self) -> Tree:
         root: Tree = {}
@@ -54,6 +57,20 @@ class Layout:
         return root
 
 
+def exists(path: str) -> bool:
+    """As `os.path.exists`, but a fault such as EIO raises, or a tree would lack the file for good.
+
+    The path gets no stamp: that of its directory is enough, and keeps a hit short.
+    """
+    return FileReads().stat(path) is not None
+
+
+def links_to_entries(directory: str, names: Iterable[str]) -> Tree:
+    """What stands for a directory, entry by entry, where one link to all of it cannot."""
+    paths = {name: os.path.join(directory, name) for name in sorted(names)}
+    return {name: path for name, path in paths.items() if exists(path)}
+
+
 def assemble(build: Iterable[Component], others: Iterable[Component], platform: str) -> Layout:
     """The layout for a build set, and for the other components of its major."""
     build, others, layout = list(build), list(others), Layout()
@@ -62,48 +79,47 @@ def assemble(build: Iterable[Component], others: Iterable[Component], platform: 
     _add_programs(layout, [c for c in (*build, *others) if c.kind == "tool"], windows)
     layout.files["nvvm/libdevice/libdevice.10.bc"] = paths["bitcode", "device"]
 
-    own, rest = ({c.name: c.path for c in group if c.kind == "headers"} for group in (build, others))
-    # These two come in the packages of nvcc and nvvm, which may lie apart from the runtime's.
+    build_headers, other_headers = (
+        {c.name: c.path for c in group if c.kind == "headers"} for group in (build, others)
+    )
+    # fatbinary's headers and nvvm.h come in the packages of nvcc and nvvm, not in the runtime's.
     nvcc_root, nvvm_root = (
         os.path.dirname(os.path.dirname(paths["tool", name])) for name in ("nvcc", "cicc")
     )
     layout.add("include", os.path.join(nvcc_root, "include"), r"fatbinary\w*\.h")
     for root in (nvvm_root, os.path.dirname(nvvm_root)):
         layout.add("include", os.path.join(root, "include"), r"nvvm\.h")
-    for name, path in merge_headers(own, rest, layout.listdir).items():
+    for name, path in merge_headers(build_headers, other_headers, layout.listdir).items():
         layout.files.setdefault(f"include/{name}", path)
     if "include/nvvm.h" in layout.files:
         layout.files["nvvm/include/nvvm.h"] = layout.files["include/nvvm.h"]
-    if "cccl" in own:
-        _add_cccl_packages(layout, own["cccl"])
+    if "cccl" in build_headers:
+        _add_cccl_packages(layout, build_headers["cccl"])
 
     libraries = [c for c in (*build, *others) if c.kind in ("library", "static-library")]
     if windows:
-        _add_import_libraries(layout, libraries, own["cudart"])
+        _add_import_libraries(layout, libraries, build_headers["cudart"])
         return layout
     _add_libraries(layout, libraries)
-    add_stub(layout, own["cudart"], platform)
+    add_stub(layout, build_headers["cudart"], platform)
     layout.files[PROFILE] = _profile(layout, real_nvcc(paths["tool", "nvcc"]))
     layout.files["lib64"] = "lib"
     return layout
 
 
 def add_stub(layout: Layout, include: str, platform: str) -> None:
+    """Add a libcuda.so to link against, which exports what the headers in `include` declare."""
     machine = platform.partition("-")[2]
     if machine in stub.MACHINES:
-        texts = []
-        for name in filter(stub.HEADERS.__contains__, layout.listdir(include)):
-            path = os.path.join(include, name)
-            layout.facts[path] = settled_stamp(path)
-            with open(path, "rb") as file:
-                texts.append(file.read())
+        names = filter(stub.HEADERS.__contains__, layout.listdir(include))
+        texts = [layout.reads.read(os.path.join(include, name)) for name in names]
         layout.files[STUB] = stub.stub_library(stub.driver_functions(texts), machine)
 
 
 def real_nvcc(path: str) -> str:
-    """Debian's nvcc is a script that starts the real one, which would then read Debian's profile."""
+    """The program behind Debian's nvcc, a script that would start it with Debian's profile. Else `path`."""
     debian = os.path.join(os.path.dirname(os.path.dirname(path)), "lib", "nvidia-cuda-toolkit", "bin", "nvcc")
-    return debian if os.path.isfile(debian) else path
+    return debian if exists(debian) else path
 
 
 def _add_programs(layout: Layout, tools: list[Component], windows: bool) -> None:
@@ -122,11 +138,7 @@ def _add_programs(layout: Layout, tools: list[Component], windows: bool) -> None
 
 
 def _is_script(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(2) == b"#!"
-    except OSError:
-        return False
+    return FileReads().read(path, 2) == b"#!"
 
 
 def _add_libraries(layout: Layout, components: list[Component]) -> None:
@@ -162,9 +174,9 @@ def _add_import_libraries(layout: Layout, components: list[Component], runtime_i
             continue
         layout.libraries.append(component.path)
         root = re.sub(r"[\\/]bin([\\/](x64|x86_64))?$", "", directory)
-        names = rf"{re.escape(component.name)}([-_]\w+)?\.lib" + (
-            r"|cuda\.lib" * (component.name == "cudart")
-        )
+        names = rf"{re.escape(component.name)}([-_]\w+)?\.lib"
+        if component.name == "cudart":
+            names += r"|cuda\.lib"  # the driver's import library ships with the runtime
         for parts in (("lib", "x64"), ("lib",)):
             layout.add("lib/x64", os.path.join(root, *parts), names)
 
@@ -178,7 +190,7 @@ def _add_cccl_packages(layout: Layout, include: str) -> None:
 
 
 def _profile(layout: Layout, nvcc: str) -> bytes:
-    """nvcc reads this from the directory that it was called in. conda's and Debian's name their layouts."""
+    """The nvcc.profile for the tree. The ones from conda and Debian describe their own layouts."""
     # Debian keeps wrappers for a host compiler that nvcc supports beside it.
     for compiler in ("gcc", "g++") if "nvidia-cuda-toolkit" in nvcc.split(os.sep) else ():
         layout.add("host", os.path.dirname(nvcc), re.escape(compiler))

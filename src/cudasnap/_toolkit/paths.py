@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from cudasnap._entry import bucket_dir
-from cudasnap._store import publish as store
+from cudasnap._store.publish import writable_bucket
 
 BUCKET = "toolkits"
 _PUNCTUATION = frozenset("/._-+@~")
 
 
-def is_plain(path: str) -> bool:
-    """Whether a path survives a build.
+def is_shell_safe(path: str) -> bool:
+    """Whether build tools can take a path without quoting.
 
     nvcc pastes its own directory into shell commands, where `$` and backticks would run. A space splits
     torch's and most Makefiles' commands, a colon splits PATH, and a comma splits `-Wl`.
@@ -28,18 +28,18 @@ def is_plain(path: str) -> bool:
 
 def tree_directories() -> Iterator[str]:
     """The directories to keep a tree in, best first. Each is created only when it is reached."""
-    if (cached := bucket_dir(BUCKET)) and is_plain(cached):
-        store.writable_bucket(BUCKET)
+    if (cached := bucket_dir(BUCKET)) and is_shell_safe(cached):
+        writable_bucket(BUCKET)
         yield cached  # even if read-only, since it may have been filled before
     bases = [] if sys.platform == "win32" else ["/var/tmp"]
     with suppress(OSError):
         bases.insert(0, tempfile.gettempdir())
-    for base in filter(is_plain, bases):
+    for base in filter(is_shell_safe, bases):
         if private := _private_directory(base):
             yield private
 
 
-def is_cached(tree: str) -> bool:
+def is_in_cache(tree: str) -> bool:
     return os.path.dirname(tree) == bucket_dir(BUCKET)
 
 

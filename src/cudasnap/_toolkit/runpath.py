@@ -6,20 +6,20 @@ import re
 # The loader searches these anyway. On a run path they would hide the user's own libraries.
 _SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu)?")
 # The loader splits at a colon and expands these names, and has no way to quote them.
-_UNWRITABLE = re.compile(r":|\$\{?(ORIGIN|LIB|PLATFORM)\b")
+_UNQUOTABLE = re.compile(r":|\$\{?(ORIGIN|LIB|PLATFORM)\b")
 
 
 def run_path(libraries: list[str]) -> tuple[list[str], bool]:
     """The directories, and whether they load each of these very files and no other copy."""
     directories = dict.fromkeys(map(os.path.dirname, libraries))
-    run = [d for d in directories if not (_SYSTEM.fullmatch(d) or _UNWRITABLE.search(d))]
+    run = [d for d in directories if not (_SYSTEM.fullmatch(d) or _UNQUOTABLE.search(d))]
     searched = [*run, *filter(_SYSTEM.fullmatch, directories)]
 
-    def is_loaded(path: str) -> bool:
+    def is_found_first(path: str) -> bool:
         own, soname = os.path.dirname(path), re.sub(r"(\.so\.\d+).*", r"\1", os.path.basename(path))
         return own == next((d for d in searched if d == own or os.path.exists(os.path.join(d, soname))), None)
 
-    return run, all(map(is_loaded, libraries))
+    return run, all(map(is_found_first, libraries))
 
 
 def response_file(run: list[str]) -> bytes:

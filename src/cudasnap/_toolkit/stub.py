@@ -31,7 +31,8 @@ def driver_functions(headers: Iterable[bytes]) -> list[bytes]:
     """The symbols that the driver API's headers can refer to, under every setting of their macros."""
     names = set(PROFILER)
     for text in headers:
-        names.update(re.findall(rb"\bCUDAAPI\s+(cu\w+)\s*\(", text))
+        # The word boundary is tested second: a pattern that starts with a literal is searched far quicker.
+        names.update(re.findall(rb"CUDAAPI(?<!\wCUDAAPI)\s+(cu\w+)\s*\(", text))
         names.update(re.findall(rb"#\s*define\s+cu\w+\s+(cu\w+)", text))
         for suffix, name in re.findall(rb"__CUDA_API_(PTDS|PTSZ)\((cu\w+)\)", text):
             names.update((name, name + b"_" + suffix.lower()))

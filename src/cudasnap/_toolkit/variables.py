@@ -4,23 +4,46 @@ import json
 import os
 import sys
 
+from cudasnap._entry import Entry
 from cudasnap._host import parse_cuda
 
 # torch and TileLang; cuda-pathfinder and CuPy; JAX; CMake.
 ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 # What we put in front of each list, so that a nested call replaces it and does not add to it.
 ADDED = "CUDASNAP_ADDED"
+# Asks for a DT_RPATH.
 # A DT_RUNPATH loses to another toolkit on LD_LIBRARY_PATH, and is not used when NVRTC opens its builtins.
 OLD_TAGS = "--disable-new-dtags"
 
 
-def make_variables(
-    home: str, cuda: object, programs: list[str], link: list[str], run: list[str], options: list[str]
-) -> dict[str, str]:
-    """`programs`, `link` and `run` are the directories for PATH, for the linker and for the run path.
+class BuildPaths:
+    """The directories that go into the variables. On Linux none needs quoting, which no two tools read alike.
 
-    `options` give the linker that run path. None of them needs quoting, which no two tools read alike.
+    Attributes:
+        programs: For PATH.
+        link: For the linker to search.
+        run: For the loader to search when a built program starts: its run path.
+        run_options: The linker options that set that run path.
     """
+
+    __slots__ = ("link", "programs", "run", "run_options")
+
+    def __init__(self, programs: list[str], link: list[str], run: list[str], run_options: list[str]) -> None:
+        self.programs = programs
+        self.link = link
+        self.run = run
+        self.run_options = run_options
+
+    def write(self, entry: Entry) -> None:
+        entry.records["paths"] = self.programs, self.link, self.run, self.run_options
+
+    @staticmethod
+    def read(entry: Entry) -> "BuildPaths":
+        return BuildPaths(*entry.records["paths"])
+
+
+def make_variables(home: str, paths: BuildPaths, cuda: str | None) -> dict[str, str]:
+    """The variables for a toolkit root. `cuda` is the release that the caller asked for, if any."""
     windows = sys.platform == "win32"
     # os.environ has upper-case names on Windows, and a second spelling would not replace the first.
     variables = {name.upper() if windows else name: home for name in ROOT_VARIABLES}
@@ -28,13 +51,18 @@ def make_variables(
     if chosen := parse_cuda(cuda):
         variables["CUDASNAP_CUDA"] = chosen  # or a setup.py that asks us again could get another major
 
-    added = {"PATH": os.pathsep.join(programs), "LIB" if windows else "LIBRARY_PATH": os.pathsep.join(link)}
+    added = {
+        "PATH": os.pathsep.join(paths.programs),
+        "LIB" if windows else "LIBRARY_PATH": os.pathsep.join(paths.link),
+    }
     if not windows:
-        added["LDFLAGS"] = " ".join(f"-Wl,{option}" for option in (OLD_TAGS, *options))
-        added["NVCC_PREPEND_FLAGS"] = " ".join(f"-Xlinker={option}" for option in (OLD_TAGS, *options))
-        added["LD_RUN_PATH"] = os.pathsep.join(run)  # for a link that reads no flags, such as torch's load()
+        options = (OLD_TAGS, *paths.run_options)
+        added["LDFLAGS"] = " ".join(f"-Wl,{option}" for option in options)
+        added["NVCC_PREPEND_FLAGS"] = " ".join(f"-Xlinker={option}" for option in options)
+        # For a link that reads no flags, such as torch's load().
+        added["LD_RUN_PATH"] = os.pathsep.join(paths.run)
 
-    earlier = _earlier()
+    earlier = _added_earlier()
     for name, ours in added.items():
         separator = " " if name.endswith("FLAGS") else os.pathsep
         theirs = os.environ.get(name, os.defpath if name == "PATH" else "")
@@ -48,7 +76,8 @@ def make_variables(
     return variables
 
 
-def _earlier() -> dict[str, str]:
+def _added_earlier() -> dict[str, str]:
+    """By variable, what an enclosing `snapshot run` or `snapshot env` put in front."""
     try:
         found = json.loads(os.environ.get(ADDED, ""))
     except (ValueError, RecursionError):
