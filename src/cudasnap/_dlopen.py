@@ -36,6 +36,11 @@ def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
         raise _load_error(path, str(error), "install what it lacks, or reinstall it") from None
 
 
+def is_cut_short(path: str) -> bool:
+    """Whether the headers of an ELF or PE file describe bytes that lie past its end. Raises OSError."""
+    return _LibraryFile(path).is_cut_short
+
+
 def loaded_path(name: str) -> str | None:
     """The file that this process has loaded under a soname or a path, or None if it has loaded none."""
     if sys.platform == "win32":

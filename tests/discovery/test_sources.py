@@ -286,7 +286,7 @@ HUNG = """
     import os, time, cudasnap._discovery.search
     cudasnap._discovery.search.DEADLINE = 3
     listdir = os.listdir
-    os.listdir = lambda path: time.sleep(3600) if {hung!r} in path else listdir(path)
+    os.listdir = lambda path: time.sleep(3600) if {hung!r} in os.fsdecode(path) else listdir(path)
     try:
         result = cudasnap.find_library("nvrtc")
     except cudasnap.NotFoundError as error:

@@ -235,7 +235,10 @@ def test_an_answer_that_a_stale_handle_spoiled_is_not_stored(subject):
                 raise OSError(errno.ESTALE, "Stale file handle")
 
         triggers.append(stale)
-        result = [problem.message for problem in cudasnap.get_snapshot().problems]
+        try:
+            cudasnap.get_snapshot()
+        except cudasnap.NotFoundError as error:
+            result = error.message
     """
-    assert any("Stale file handle" in message for message in subject.run(code))
+    assert "Stale file handle" in subject.run(code)
     subject.prove_hit()

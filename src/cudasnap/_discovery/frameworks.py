@@ -3,29 +3,28 @@
 import os
 import re
 
+from cudasnap._catalog.locations import FRAMEWORKS, Framework
 from cudasnap._discovery.probe import Probe
-
-_TORCH_CUDA = re.compile(rb"""^cuda\b[^=\n]*=\s*['"]([0-9]{1,2})\.""", re.M)
-_DISTS = {
-    "CuPy": ("cupy", r"cupy_cuda([0-9]{2})[0-9x]-.*\.dist-info"),
-    "JAX": ("jax_plugins", r"jax_cuda([0-9]{2})_(?:plugin|pjrt)-.*\.dist-info"),
-}
+from cudasnap._selection.findings import InstalledFramework
 
 
-def frameworks(probe: Probe) -> tuple[tuple[str, int], ...]:
-    """Only the first of each on sys.path counts, since that is the one that `import` gives."""
-    found = []
+def installed_frameworks(probe: Probe) -> tuple[InstalledFramework, ...]:
+    return tuple(
+        InstalledFramework(each.name, major) for each in FRAMEWORKS for major in _majors(probe, each)
+    )
+
+
+def _majors(probe: Probe, framework: Framework) -> list[int]:
+    """Only the first copy on sys.path counts, since that is the one that `import` gives."""
     for site in probe.host.sites:
-        if "torch" in probe.listdir(site) and probe.is_file(
-            path := os.path.join(site, "torch", "version.py")
-        ):
-            if match := _TORCH_CUDA.search(probe.read(path, 1 << 14)):
-                found.append(("torch", int(match[1])))
-            break
-    for name, (directory, pattern) in _DISTS.items():
-        names = next(
-            (probe.listdir(site) for site in probe.host.sites if directory in probe.listdir(site)),
-            frozenset[str](),
-        )
-        found += [(name, int(m[1])) for each in sorted(names) if (m := re.fullmatch(pattern, each))]
-    return tuple(found)
+        names = probe.files.listdir(site)
+        if framework.directory not in names:
+            continue
+        if not framework.version_file:
+            matches = map(re.compile(framework.major_pattern).fullmatch, sorted(names))
+            return [int(match[1]) for match in matches if match]
+        path = os.path.join(site, framework.directory, framework.version_file)
+        if probe.files.is_file(path):
+            match = re.search(framework.major_pattern.encode(), probe.files.read(path, 1 << 14))
+            return [int(match[1])] if match else []
+    return []

@@ -1,35 +1,46 @@
-"""The only way that discovery sees the machine. What it records is the snapshot's fingerprint."""
+"""The only way that discovery sees the machine. What it reads becomes the snapshot's fingerprint."""
 
 import errno
 import os
 import stat
 
-from cudasnap._entry import ABSENT
+from cudasnap._entry import is_lasting
 from cudasnap._host import Host
-from cudasnap._model.snapshot import Problem
+from cudasnap._model.problems import Problem, note
 from cudasnap._selection.findings import Candidate
-from cudasnap._store.stamps import settled_stat
-
-_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
-# These last as long as the stamps do. Any other error may be gone on the next try.
-_LASTING = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.EISDIR)
+from cudasnap._store.reads import FileReads, is_recent
 
 
 class Probe:
-    """Shared by the strategies' threads. Each path is stamped once, before it is first read."""
+    """One search's view of the machine, shared by its threads.
+
+    A path that is absent or denied reads as nothing. Any other failure, such as EIO or EMFILE, raises
+    OSError. That is why discovery never calls `os.path.exists` or its kin: they answer an error with False.
+
+    Attributes:
+        host: The process that the search is for.
+        is_windows: Whether the host is Windows.
+        arch: The host's processor, such as "x86_64".
+        files: Every read so far. Its fingerprint may be stored after `confirm`, if the search had no gaps.
+        scanned: The candidates of each place that has been scanned, since several sources may name one.
+    """
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.windows = host.platform.startswith("windows")
+        self.is_windows = host.platform.startswith("windows")
         self.arch = host.platform.partition("-")[2]
-        self.facts: dict[str, bytes] = {}
-        self.problems: set[Problem] = set()
-        self.repeatable = True
+        self.files = FileReads()
         self.scanned: dict[object, list[Candidate]] = {}
-        self._stats: dict[str, os.stat_result | None] = {}
-        self._listings: dict[str, frozenset[str]] = {}
-        self._contents: dict[tuple[str, int], bytes] = {}
-        self._real: dict[str, str] = {}
+        self._problems: set[Problem] = set()
+        self._resolved: dict[str, str] = {}
+
+    # Earlier forms of `files.fingerprint` and `Findings.gaps`, which go with their last callers.
+    repeatable = True
+
+    @property
+    def facts(self) -> dict[str, bytes]:
+        changed = self.files.confirm()
+        return self.files.fingerprint.stamps | ({changed: b"!"} if changed else {})
 
     def getenv(self, name: str) -> str:
         """A variable from the host's key. One that is not listed in `cudasnap._host` reads as unset."""
@@ -40,86 +51,78 @@ class Probe:
         entries = (entry.strip('"') for entry in self.getenv(name).split(os.pathsep))
         return list(dict.fromkeys(os.path.normpath(entry) for entry in entries if os.path.isabs(entry)))
 
-    def system(self, path: str) -> str:
-        """One of the fixed system paths, such as /usr/local."""
+    def system_path(self, path: str) -> str:
+        """Where one of the fixed system paths, such as /usr/local, lies for this host."""
         return self.getenv("CUDASNAP_SYSROOT") + path
 
-    def stat(self, path: str) -> os.stat_result | None:
-        if path not in self._stats:
-            try:
-                status, stamp = settled_stat(path)
-            except OSError as error:
-                # Absence is recorded too: creating the path later must invalidate the snapshot.
-                status, stamp = None, ABSENT
-                self._failed(path, error)
-            self.facts.setdefault(path, stamp)
-            self._stats.setdefault(path, status)
-        return self._stats[path]
-
-    def is_dir(self, path: str) -> bool:
-        status = self.stat(path)
-        return status is not None and stat.S_ISDIR(status.st_mode)
-
-    def is_file(self, path: str) -> bool:
-        status = self.stat(path)
-        return status is not None and stat.S_ISREG(status.st_mode)
-
-    def listdir(self, path: str) -> frozenset[str]:
-        """Empty for what is not a readable directory."""
-        if path not in self._listings:
-            names: frozenset[str] = frozenset()
-            if self.is_dir(path):
-                try:
-                    names = frozenset(os.listdir(path))
-                except OSError as error:
-                    self._failed(path, error)
-            self._listings.setdefault(path, names)
-        return self._listings[path]
-
-    def below(self, root: str, relative: str) -> str | None:
+    def find_below(self, root: str, relative: str) -> str | None:
         """A path under `root`, if the listings on the way have it. Its absence then costs a hit nothing."""
         path = root
         for name in filter(None, relative.split("/")):
-            names = self.listdir(path)
+            names = self.files.listdir(path)
             if name not in names:
-                name = next((n for n in names if n.lower() == name.lower()), "") if self.windows else ""
-                if not name:
+                spellings = (
+                    [each for each in names if each.lower() == name.lower()] if self.is_windows else []
+                )
+                if not spellings:
                     return None
+                name = spellings[0]
             path = os.path.join(path, name)
         return path
 
-    def holds(self, directory: str, name: str) -> bool:
-        """Whether a directory that is too big to list has a name. The directory's stamp covers absence."""
-        return self.is_dir(directory) and os.path.lexists(os.path.join(directory, name))
-
-    def read(self, path: str, limit: int) -> bytes:
-        """The start of a regular file. Empty for anything else."""
-        if (path, limit) not in self._contents:
-            data = b""
-            if self.is_file(path):
-                try:
-                    with open(path, "rb", buffering=0) as file:
-                        data = file.read(limit)
-                except OSError as error:
-                    self._failed(path, error)
-            self._contents.setdefault((path, limit), data)
-        return self._contents[path, limit]
+    def has_name(self, directory: str, name: str) -> bool:
+        """Whether a directory has a name, without listing it. The directory's stamp stands for an absence."""
+        status = self.files.stat(directory)
+        if status is None or not stat.S_ISDIR(status.st_mode):
+            return False
+        path = os.path.join(directory, name)
+        # A name that is added within the clock's present tick would leave the directory's stamp as it is.
+        if is_recent(status) or _lstat(path) is not None:
+            return self.files.stat(path) is not None
+        return False
 
     def resolve(self, path: str) -> str:
-        """The path without links. Repointing one changes the stamp taken here."""
-        if path not in self._real:
-            self._real[path] = os.path.realpath(path) if self.stat(path) else path
-        return self._real[path]
+        """The path without links. Repointing one of them changes the stamp that is taken here."""
+        if path not in self._resolved:
+            self._resolved[path] = _realpath(path) if self.files.stat(path) else path
+        return self._resolved[path]
 
-    def follow(self, file: str) -> str:
-        """A file's own link, and no more, resolved. That spares a look at each directory above it."""
-        return self.resolve(file) if self.stat(file) and os.path.islink(file) else file
+    def resolve_if_link(self, file: str) -> str:
+        """Resolve a file only if it is a link itself, which spares a look at each directory above it."""
+        status = self.files.stat(file) and _lstat(file)
+        return self.resolve(file) if status and stat.S_ISLNK(status.st_mode) else file
 
-    def report(self, message: str, fix: str, blocks: tuple[str, ...] = ()) -> None:
-        self.problems.add(Problem(message, fix, "error" if blocks else "note", blocks))
+    def report(self, problem: Problem) -> None:
+        self._problems.add(problem)
 
-    def _failed(self, path: str, error: OSError) -> None:
-        if error.errno not in _MISSING:
-            self.report(f"skipped {path}: {error.strerror}", "make it readable if it holds CUDA files")
-            if error.errno not in _LASTING:
-                self.repeatable = False
+    def problems(self) -> tuple[Problem, ...]:
+        """What was reported and what was denied, in an order that does not depend on the threads."""
+        denied = {
+            note(
+                "path-unreadable",
+                f"skipped {path}: {error.strerror}",
+                "make it readable if it holds CUDA files",
+            )
+            for path, error in self.files.denied.copy().items()
+            if error.errno not in (errno.ENAMETOOLONG, errno.EINVAL)  # no file can have such a name
+        }
+        return tuple(sorted(self._problems | denied, key=lambda problem: problem.message))
+
+
+def _lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError as error:
+        if is_lasting(error):
+            return None
+        raise
+
+
+def _realpath(path: str) -> str:
+    try:
+        # Unless it is strict, realpath takes a link that it could not examine for a plain file.
+        return os.path.realpath(path, strict=True)
+    except OSError as error:
+        if is_lasting(error):
+            return os.path.realpath(path)
+        raise

@@ -1,82 +1,158 @@
 """Discovery: every candidate from every source, found concurrently."""
 
-from collections.abc import Callable, Iterable
+import errno
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+import msgspec
 from msgspec.structs import replace
 
-from cudasnap._catalog.index import BY_ID, overridden
+from cudasnap._catalog.index import BY_ID, SPECS, Spec, overridden
 from cudasnap._discovery.concurrently import run_concurrently
-from cudasnap._discovery.frameworks import frameworks
+from cudasnap._discovery.frameworks import installed_frameworks
+from cudasnap._discovery.package_records import installed_wheels
+from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
-from cudasnap._discovery.records import installed_wheels
 from cudasnap._discovery.scan import scan
-from cudasnap._discovery.sources.loader import driver_candidates
+from cudasnap._discovery.sources.driver import driver_candidates
 from cudasnap._discovery.sources.override import override_candidates
-from cudasnap._discovery.sources.ranking import STRATEGIES
-from cudasnap._selection.findings import Candidate, Findings
+from cudasnap._discovery.sources.ranking import SOURCES
+from cudasnap._host import Release
+from cudasnap._model.problems import Problem, note
+from cudasnap._selection.findings import Candidate, Findings, Gap, Rank
+from cudasnap.errors import BadValueError
 
+# The seconds that each task gets.
 DEADLINE = 10.0
-_LAST = len(STRATEGIES) + 1
+
+# Overrides rank above every source, and the driver below.
+_FIRST_POSITION, _LAST_POSITION = 0, len(SOURCES) + 1
+_DRIVER_SPECS = tuple(spec for spec in SPECS if spec.family == "driver")
+_OTHER_SPECS = tuple(spec for spec in SPECS if spec.family != "driver")
+
+
+class _Task(msgspec.Struct, frozen=True, eq=False):
+    """A part of the search that can run beside the others. The last three fields are those of its `Gap`."""
+
+    name: str
+    find: Callable[[], Findings]
+    rank: Rank
+    specs: tuple[Spec, ...] = ()
+    hides_framework: bool = False
+
+    def run(self) -> Findings:
+        try:
+            return self.find()
+        except OSError as error:
+            return self.as_gap(_read_failed(error))
+
+    def as_gap(self, problem: Problem) -> Findings:
+        return Findings(gaps=(Gap(problem, self.rank, self.specs, self.hides_framework),))
 
 
 def search(probe: Probe) -> Findings:
-    sources = _sources(probe.getenv("CUDASNAP_SOURCES"))
-    tasks = _tasks(probe, sources)
-    results = run_concurrently(tasks, DEADLINE)
-    positions = {"override": 0, "framework": 1, "driver": _LAST} | {s: i for i, s in enumerate(sources, 1)}
-    done = [results[name] for name in tasks if name in results]
+    """Search the machine. What cannot be read just now becomes a gap in the findings, and does not raise."""
+    sources = _sources_in_use(probe.getenv("CUDASNAP_SOURCES"))
+    tasks = list(_tasks(probe, sources))
+    finished = run_concurrently({task: task.run for task in tasks}, DEADLINE)
+    parts = [finished[task] if task in finished else task.as_gap(_timed_out(task.name)) for task in tasks]
     return Findings(
-        candidates=tuple(candidate for result in done for candidate in result.candidates),
-        problems=tuple(sorted(probe.problems.copy(), key=lambda problem: problem.message)),
-        frameworks=tuple(framework for result in done for framework in result.frameworks),
-        wheels=results["wheel"].wheels if "wheel" in results else {},
-        sources=() if len(sources) == len(STRATEGIES) else tuple(sources),
-        late=tuple((positions[name], name) for name in tasks if name not in results),
+        candidates=tuple(candidate for part in parts for candidate in part.candidates),
+        problems=probe.problems(),
+        frameworks=tuple(framework for part in parts for framework in part.frameworks),
+        wheels={name: version for part in parts for name, version in part.wheels.items()},
+        sources=() if len(sources) == len(SOURCES) else tuple(sources),
+        gaps=tuple(gap for part in parts for gap in part.gaps),
     )
 
 
-def _tasks(probe: Probe, sources: Iterable[str]) -> dict[str, Callable[[], Findings]]:
-    tasks: dict[str, Callable[[], Findings]] = {
-        source: partial(_source, probe, source, position) for position, source in enumerate(sources, 1)
-    }
-    if choices := overridden(probe.host.variables):
-        tasks["override"] = lambda: _overrides(override_candidates(probe, choices))
-    tasks["driver"] = lambda: Findings(
-        tuple(replace(c, source="loader", rank=(_LAST, 0)) for c in driver_candidates(probe))
-    )
-    tasks["framework"] = lambda: Findings(frameworks=frameworks(probe))
-    return tasks
-
-
-def _sources(value: str) -> list[str]:
-    names = list(dict.fromkeys(value.lower().replace(",", " ").split())) or list(STRATEGIES)
+def _sources_in_use(variable: str) -> list[str]:
+    """The sources that the value of CUDASNAP_SOURCES names, in its order. Empty means all."""
+    names = list(dict.fromkeys(variable.lower().replace(",", " ").split())) or list(SOURCES)
     for name in names:
-        if name not in STRATEGIES and name != "override":
-            known = ", ".join(STRATEGIES)
-            raise ValueError(
-                f"CUDASNAP_SOURCES names the unknown source {name!r}\nhint: the sources are {known}"
-            )
-    return [name for name in names if name in STRATEGIES]
+        if name not in SOURCES and name != "override":
+            hint = f"the sources are {', '.join(SOURCES)}"
+            raise BadValueError(f"CUDASNAP_SOURCES names the unknown source {name!r}", hint)
+    return [name for name in names if name in SOURCES]
 
 
-def _source(probe: Probe, source: str, position: int) -> Findings:
-    found = []
-    for order, place in enumerate(dict.fromkeys(STRATEGIES[source](probe))):
-        found += [replace(c, source=source, rank=(position, order)) for c in _with_hiprtc(scan(probe, place))]
-    return Findings(tuple(found), wheels=installed_wheels(probe) if source == "wheel" else {})
+def _tasks(probe: Probe, sources: Iterable[str]) -> Iterator[_Task]:
+    for position, source in enumerate(sources, _FIRST_POSITION + 1):
+        yield _Task(source, partial(_search_source, probe, source, position), (position, 0), _OTHER_SPECS)
+    if paths := overridden(probe.host.variables):
+        # An override can set the major and bring companions, but only one of the driver changes the driver.
+        specs = (*_OTHER_SPECS, *(spec for spec in _DRIVER_SPECS if spec in paths))
+        yield _Task("override", partial(_search_overrides, probe, paths), (_FIRST_POSITION, 0), specs)
+    # nvidia-smi is looked for on PATH, and a bad directory there must not put the libraries in doubt.
+    for kind in ("library", "tool"):
+        specs = tuple(spec for spec in _DRIVER_SPECS if spec.kind == kind)
+        yield _Task("driver", partial(_search_driver, probe, specs), (_LAST_POSITION, 0), specs)
+    yield _Task("framework", partial(_search_frameworks, probe), (_LAST_POSITION, 0), hides_framework=True)
 
 
-def _overrides(candidates: Iterable[Candidate]) -> Findings:
-    # Companions rank last: they win by fitting the named component, not by their source.
+def _search_source(probe: Probe, source: str, position: int) -> Findings:
+    found: list[Candidate] = []
+    done: set[Place] = set()
+    try:
+        for place in SOURCES[source](probe):
+            if place not in done:
+                rank = (position, len(done))
+                found += [replace(c, source=source, rank=rank) for c in _with_old_hiprtc(scan(probe, place))]
+                done.add(place)
+        return Findings(tuple(found), wheels=installed_wheels(probe) if source == "wheel" else {})
+    except OSError as error:
+        # The places that are done outrank the one that failed, so their candidates still count.
+        return Findings(tuple(found), gaps=(Gap(_read_failed(error), (position, len(done)), _OTHER_SPECS),))
+
+
+def _search_overrides(probe: Probe, paths: dict[Spec, str]) -> Findings:
+    # Companions rank last: they win by fitting the component that was named, not by their source.
     return Findings(
-        tuple(replace(c, source="override", rank=(0 if c.explicit else _LAST, 1)) for c in candidates)
+        tuple(
+            replace(c, source="override", rank=(_FIRST_POSITION if c.is_explicit else _LAST_POSITION, 1))
+            for c in override_candidates(probe, paths)
+        )
     )
 
 
-def _with_hiprtc(found: list[Candidate]) -> list[Candidate]:
-    """ROCm 5 may have no libhiprtc: its functions are in the HIP runtime."""
+def _search_driver(probe: Probe, specs: tuple[Spec, ...]) -> Findings:
+    found: list[Candidate] = []
+    gaps = []
+    rank = (_LAST_POSITION, 0)
+    for spec, candidates in driver_candidates(probe, specs).items():
+        try:
+            found += [replace(c, source="loader", rank=rank) for c in candidates]
+        except OSError as error:
+            gaps.append(Gap(_read_failed(error), rank, (spec,)))
+    return Findings(tuple(found), gaps=tuple(gaps))
+
+
+def _search_frameworks(probe: Probe) -> Findings:
+    return Findings(frameworks=installed_frameworks(probe))
+
+
+def _with_old_hiprtc(found: list[Candidate]) -> list[Candidate]:
+    """ROCm 4 and 5 may have no libhiprtc, and keep its functions in the HIP runtime."""
     if any(c.spec.name == "hiprtc" for c in found):
         return found
-    old = [c for c in found if c.spec.name == "amdhip64" and (c.version or "").startswith(("4.", "5."))]
+    runtimes = ((c, Release.parse(c.version)) for c in found if c.spec.name == "amdhip64")
+    old = [c for c, rocm in runtimes if rocm and rocm.major in (4, 5)]
     return [*found, *(replace(c, spec=BY_ID["library hiprtc"]) for c in old)]
+
+
+def _read_failed(error: OSError) -> Problem:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        fix = "close some files or raise the limit (ulimit -n), and try again"
+    elif error.errno == errno.ENOMEM:
+        fix = "free some memory, and try again"
+    else:
+        fix = "try again; if it lasts, check that disk or mount, or leave its source out of CUDASNAP_SOURCES"
+    return note("read-failed", f"{error.filename} could not be read: {error.strerror or error}", fix)
+
+
+def _timed_out(source: str) -> Problem:
+    return note(
+        "source-timed-out",
+        f"the {source} source did not answer in time, as happens with a hung mount",
+        "fix the mount, or leave the source out of CUDASNAP_SOURCES",
+    )

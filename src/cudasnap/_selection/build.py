@@ -1,75 +1,86 @@
-"""The set that builds ahead of time: nvcc, and the parts of its own minor."""
+"""The build set, which compiles ahead of time: nvcc, and the parts of its own minor."""
 
-from cudasnap._catalog.index import BY_ID
-from cudasnap._model.snapshot import BUILD, Problem
-from cudasnap._selection.ballot import Ballot, Rule, belongs_to, beside
+import msgspec
+
+from cudasnap._catalog.index import BY_ID, Spec
+from cudasnap._catalog.sets import BUILD_PARTS, BUILD_REQUIRED, NVCC_SET
+from cudasnap._host import Release
+from cudasnap._model.problems import BUILD, Problem, error, note
+from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
-from cudasnap._selection.runtime import CORE_HEADERS, Advise
+from cudasnap._selection.picker import Picker, Rule, belongs_to, beside
 
-REQUIRED = ("tool cicc", "bitcode device", "tool ptxas", "headers crt", "headers cudart")
-OPTIONAL = (
-    *("headers cccl", "tool nvlink", "tool fatbinary", "tool bin2c"),
-    *("library nvvm", "library cudart", "static-library cudadevrt"),
-)
-PACKAGES = ["tool nvcc", "tool cicc", *CORE_HEADERS]
+REQUIRED = BUILD_REQUIRED  # an earlier name, which goes with its last caller
+_NAMES_IN_MESSAGES = {"tool cicc": "nvvm (cicc)", "bitcode device": "libdevice"}
+
+
+class _Parts(msgspec.Struct, frozen=True):
+    """What one nvcc would build with: its parts by id, and a phrase for each that is absent or unfit."""
+
+    found: dict[str, Candidate]
+    faults: list[str]
 
 
 def pick_build(
-    ballot: Ballot, asked: Rule, cuda: str | None, advise: Advise
+    picker: Picker, asked_minor: Rule, advised: Release | None, platform: str
 ) -> tuple[list[Candidate], list[Problem]]:
-    """The build set, which is empty unless it works, and its problems. `cuda` is the release to advise."""
-    sets = {nvcc.path: _assemble(ballot, nvcc) for nvcc in ballot.eligible("tool nvcc")}
+    """The build set, which is empty unless it works, and its problems.
+
+    Args:
+        picker: The candidates.
+        asked_minor: Objects to what is not of the minor that the caller asked for.
+        advised: The release to move a broken nvcc to. Unless it has a minor, nvcc's own is advised.
+        platform: For install commands.
+    """
+    eligible = picker.eligible("tool nvcc")
+    parts = {nvcc.path: _find_parts(picker, nvcc) for nvcc in eligible}
 
     def broken(nvcc: Candidate) -> str | None:
-        return "; ".join(sets[nvcc.path][1]) or None
+        return "; ".join(parts[nvcc.path].faults) or None
 
-    nvcc = ballot.pick("tool nvcc", veto=asked, prefer=[broken])
+    nvcc = picker.pick("tool nvcc", veto=asked_minor, prefer=[broken])
     if nvcc is None:
         return [], []
-    for spec_id in (*REQUIRED, *OPTIONAL):
-        if spec_id.startswith("tool"):
-            ballot.pick(spec_id, prefer=[belongs_to(nvcc, "nvcc"), beside(nvcc, "nvcc")])
+    for component in BUILD_PARTS:
+        if BY_ID[component].kind == "tool":
+            picker.pick(component, prefer=[belongs_to(nvcc, "nvcc"), beside(nvcc, "nvcc")])
 
     problems = []
     # The best-ranked nvcc is the one that the user installed, so its faults count even if another works.
-    first = next(c for c in ballot.eligible("tool nvcc") if c.explicit or not asked(c))
-    if faults := broken(first):
-        problems.append(
-            Problem(
-                f"nvcc {first.cuda or '?'} ({first.path}) cannot build: {faults}",
-                advise(PACKAGES, cuda if cuda and "." in cuda else first.cuda, first),
-                blocks=(BUILD,) if broken(nvcc) else (),
-            )
-        )
+    best_ranked = next(c for c in eligible if c.is_explicit or not asked_minor(c))
+    if faults := broken(best_ranked):
+        release = advised if advised and advised.minor is not None else best_ranked.release
+        message = f"nvcc {best_ranked.release or '?'} ({best_ranked.path}) cannot build: {faults}"
+        fix = fixes.install(NVCC_SET, release, platform, like=best_ranked)
+        problems.append(error("nvcc-cannot-build", message, fix, blocks=(BUILD,) if broken(nvcc) else ()))
     if broken(nvcc):
         return [], problems
-    parts = sets[nvcc.path][0]
-    if "headers cccl" not in parts:
-        message = f"nvcc {nvcc.cuda or '?'} has no CCCL, so builds that use cub, Thrust or libcu++ fail"
-        problems.append(Problem(message, advise(["headers cccl"], nvcc.cuda, nvcc), "note"))
-    return [nvcc, *parts.values()], problems
+    found = parts[nvcc.path].found
+    if "headers cccl" not in found:
+        message = f"nvcc {nvcc.release or '?'} has no CCCL, so builds that use cub, Thrust or libcu++ fail"
+        fix = fixes.install(["headers cccl"], nvcc.release, platform, like=nvcc)
+        problems.append(note("nvcc-without-cccl", message, fix))
+    return [nvcc, *found.values()], problems
 
 
-def _assemble(ballot: Ballot, nvcc: Candidate) -> tuple[dict[str, Candidate], list[str]]:
-    """An nvcc's parts by id, and its faults."""
+def _find_parts(picker: Picker, nvcc: Candidate) -> _Parts:
     mismatch = belongs_to(nvcc, "nvcc")
-    parts, faults = {}, []
-    for spec_id in (*REQUIRED, *OPTIONAL):
-        candidates = ballot.eligible(spec_id)
+    parts = _Parts({}, [])
+    for component in BUILD_PARTS:
+        spec, candidates = BY_ID[component], picker.eligible(component)
         # nvcc finds what is installed with it by relative path, so a match elsewhere cannot stand in for it.
-        own = [c for c in candidates if c.is_beside(nvcc) or c.explicit]
-        part = next(
-            (c for c in own or candidates if (c.explicit and c.minor is None) or not mismatch(c)), None
-        )
-        spec = BY_ID[spec_id]
-        name = {"cicc": "nvvm (cicc)", "device": "libdevice"}.get(spec.name, spec.name)
-        name += " headers" if spec.kind == "headers" else ""
-        if part is not None:
-            parts[spec_id] = part
-        elif own and spec_id in (*REQUIRED, "headers cccl"):
-            faults.append(
-                f"{name} of CUDA {own[0].cuda}" + (f" ({spec.variable})" if own[0].explicit else "")
-            )
-        elif spec_id in REQUIRED:
-            faults.append(f"no {name}")
-    return parts, faults
+        own = [c for c in candidates if c.is_beside(nvcc) or c.is_explicit]
+        fitting = [c for c in own or candidates if (c.is_explicit and c.minor is None) or not mismatch(c)]
+        if fitting:
+            parts.found[component] = fitting[0]
+        elif own and component in (*BUILD_REQUIRED, "headers cccl"):
+            # nvcc can do without CCCL, but stops at an #error in one of another minor.
+            chosen_by = f" ({spec.variable})" if own[0].is_explicit else ""
+            parts.faults.append(f"{_name_in_messages(spec)} of CUDA {own[0].release}{chosen_by}")
+        elif component in BUILD_REQUIRED:
+            parts.faults.append(f"no {_name_in_messages(spec)}")
+    return parts
+
+
+def _name_in_messages(spec: Spec) -> str:
+    return f"{spec.name} headers" if spec.kind == "headers" else _NAMES_IN_MESSAGES.get(spec.id, spec.name)

@@ -3,13 +3,35 @@
 import msgspec
 
 from cudasnap._catalog.index import Spec
-from cudasnap._model.snapshot import Component, Problem
+from cudasnap._host import Release
+from cudasnap._model.fields import Component
+from cudasnap._model.problems import Problem
 
-# The source's position among the sources in use, then the place's within the source.
+# The position of a source among those in use, then that of a place within the source. Lower is better.
 Rank = tuple[int, int]
 
 
 class Candidate(msgspec.Struct, frozen=True):
+    """One copy of a component on this machine.
+
+    Attributes:
+        spec: Which component it is.
+        path: Its file, or for headers its directory.
+        source: The name of the source that found it.
+        rank: The rank of the place where it was found.
+        version: Its own version.
+        major: The major of the CUDA release that it belongs to.
+        minor: The minor of that release.
+        possible_majors: The majors that its soname allows, where that is all we know.
+        roots: The installations that hold it. Candidates that share one are *beside* each other.
+        file_id: Its device and inode, which show a file that is reached twice.
+        size: In bytes. For headers, the size of the file that marks the set.
+        record: The path whose name gave the version.
+        flaw: Why it can never be chosen.
+        is_damaged: Whether that flaw is one that reinstalling it would cure.
+        is_explicit: Whether an override names it.
+    """
+
     spec: Spec
     path: str
     source: str = ""
@@ -17,43 +39,81 @@ class Candidate(msgspec.Struct, frozen=True):
     version: str | None = None
     major: int | None = None
     minor: int | None = None
-    majors: tuple[int, ...] = ()
-    """The majors that its soname allows, where that is all we know."""
+    possible_majors: tuple[int, ...] = ()
     roots: frozenset[str] = frozenset()
-    """The installations that hold it."""
-    identity: tuple[int, int] | None = None
-    """Device and inode, to tell a file that is reached twice."""
+    file_id: tuple[int, int] | None = None
     size: int | None = None
     record: str | None = None
     flaw: str | None = None
-    """Why it can never be chosen."""
-    explicit: bool = False
-    """Whether an override names it."""
+    is_damaged: bool = False
+    is_explicit: bool = False
 
     @property
-    def cuda(self) -> str | None:
+    def release(self) -> Release | None:
         if self.major is None:
             return None
-        return str(self.major) if self.minor is None else f"{self.major}.{self.minor}"
+        return Release((self.major,) if self.minor is None else (self.major, self.minor))
 
     def is_beside(self, other: "Candidate") -> bool:
         return not self.roots.isdisjoint(other.roots)
 
+    def may_be_of(self, major: int) -> bool:
+        """Whether nothing says that it belongs to another CUDA major."""
+        if self.spec.family != "cuda":
+            return True
+        return major == self.major if self.major else major in (self.possible_majors or (major,))
+
     def as_component(self) -> Component:
-        spec = self.spec
+        spec, release = self.spec, self.release
+        cuda = None if release is None else str(release)
         return Component(
-            spec.kind, spec.name, self.path, self.version, self.source, self.cuda, self.size, self.record
+            spec.kind, spec.name, self.path, self.version, self.source, cuda, self.size, self.record
         )
 
 
+class InstalledFramework(msgspec.Struct, frozen=True):
+    """torch, CuPy or JAX, and the CUDA major that it was built for."""
+
+    name: str
+    major: int
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """A part of the search that hung, or failed for a reason that may pass, such as an I/O error.
+
+    Attributes:
+        problem: The cause and the fix. Selection works out which lookups it blocks.
+        rank: The best rank that a candidate from there could have had.
+        specs: The components that it could have found.
+        hides_framework: Whether it could have found a framework.
+    """
+
+    problem: Problem
+    rank: Rank
+    specs: tuple[Spec, ...] = ()
+    hides_framework: bool = False
+
+
 class Findings(msgspec.Struct, frozen=True):
+    """Everything that a search of the machine found.
+
+    Attributes:
+        candidates: The copies of every component, in any order.
+        problems: What the search itself found wrong, such as a variable that names no directory.
+        frameworks: The installed frameworks. The first has the say.
+        wheels: By name, the version of each wheel that is recorded as installed.
+        sources: The sources that were searched, if not all.
+        gaps: What could not be searched. A snapshot that is made with a gap must not be stored.
+    """
+
     candidates: tuple[Candidate, ...] = ()
     problems: tuple[Problem, ...] = ()
-    frameworks: tuple[tuple[str, int], ...] = ()
-    """Each installed framework and the CUDA major that it was built for."""
+    frameworks: tuple[InstalledFramework, ...] = ()
     wheels: dict[str, str] = {}
-    """The version of each wheel that is recorded as installed."""
     sources: tuple[str, ...] = ()
-    """The sources that were searched, if not all."""
-    late: tuple[tuple[int, str], ...] = ()
-    """The position and name of each source that overran its deadline."""
+    gaps: tuple[Gap, ...] = ()
+
+    @property
+    def late(self) -> tuple[Gap, ...]:
+        """An earlier name, which goes with its last caller."""
+        return self.gaps

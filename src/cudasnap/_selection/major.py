@@ -1,54 +1,73 @@
-"""Choosing the one CUDA major of a snapshot."""
+"""Choosing the one CUDA major of a snapshot.
+
+Throughout, `installed` is the candidates that show which majors are installed, best rank first.
+"""
 
 from collections.abc import Callable, Sequence
 
-from cudasnap._catalog.releases import MINIMUM_DRIVER
-from cudasnap._selection.findings import Candidate
+from cudasnap._catalog.releases import MAJORS, minimum_driver
+from cudasnap._host import Release
+from cudasnap._selection.findings import Candidate, InstalledFramework
+
+
+def shows_major(candidate: Candidate) -> bool:
+    """Whether a candidate counts as a sign that its major is installed.
+
+    A damaged one does. Otherwise a file that was cut short would move the whole set to another major.
+    """
+    is_usable_or_damaged = not candidate.flaw or candidate.is_damaged
+    return candidate.spec.family == "cuda" and candidate.major is not None and is_usable_or_damaged
 
 
 def driver_runs(driver: Candidate | None, major: int) -> bool:
-    """A driver that is absent, or of unknown version, runs everything."""
-    if driver is None or driver.version is None:
-        return True
-    return int(driver.version.partition(".")[0]) >= minimum_driver(major)
-
-
-def minimum_driver(major: int) -> int:
-    return MINIMUM_DRIVER[max(min(major, max(MINIMUM_DRIVER)), min(MINIMUM_DRIVER))]
+    """A driver that is absent, or of unknown version, is taken to run everything."""
+    version = Release.parse(driver.version) if driver else None
+    return version is None or version.major >= minimum_driver(major)
 
 
 def choose_major(
-    voters: Sequence[Candidate], frameworks: Sequence[tuple[str, int]], driver: Candidate | None
+    installed: Sequence[Candidate],
+    asked: Release | None,
+    frameworks: Sequence[InstalledFramework],
+    driver: Candidate | None,
 ) -> tuple[int | None, str]:
-    """The major and the reason for it. `voters` are the usable candidates of known major, best first."""
-    majors = {c.major for c in voters if c.major is not None}
-    if not majors:
+    """The major, and the reason for it. None if none was asked for and none is installed."""
+    if asked:
+        return asked.major, "it was asked for"
+    if not installed:
         return None, ""
-    framework, built_for = next(((name, major) for name, major in frameworks if major in majors), ("", 0))
+    if installed[0].is_explicit:
+        return installed[0].major, f"{installed[0].spec.variable} belongs to it"
+    remaining = {c.major for c in installed if c.major is not None}
+    framework = next((each for each in frameworks if each.major in remaining), None)
 
-    def best_place(major: int) -> bool:
-        best = next(c.rank for c in voters if c.major in majors)
-        return any(c.rank == best and c.major == major for c in voters)
+    def is_in_best_place(major: int) -> bool:
+        best_rank = next(c.rank for c in installed if c.major in remaining)
+        return any(c.rank == best_rank and c.major == major for c in installed)
 
-    def has(spec_id: str) -> Callable[[int], bool]:
-        return lambda major: any(c.major == major and c.spec.id == spec_id for c in voters)
+    def has(component: str) -> Callable[[int], bool]:
+        return lambda major: any(c.major == major and c.spec.id == component for c in installed)
 
+    # Each narrows the remaining majors, unless it would leave none. The last to do so gives the reason.
     preferences: list[tuple[Callable[[int], bool], str]] = [
-        (lambda major: major == built_for, f"{framework} was built for it"),
         (lambda major: driver_runs(driver, major), f"driver {driver and driver.version} can run it"),
-        (best_place, "it is in the best-ranked place"),
+        (is_in_best_place, "it is in the best-ranked place"),
         (has("library nvrtc"), "it has NVRTC"),
         (has("headers cudart"), "it has headers"),
-        (lambda major: major == max(majors), "it is the newest"),
+        (lambda major: major == max(remaining), "it is the newest"),
     ]
+    if framework:
+        preferences.insert(0, (lambda major: major == framework.major, f"{framework.name} was built for it"))
     reason = "it is the only one installed"
-    for prefers, why in preferences:
-        preferred = set(filter(prefers, majors))
-        if preferred and preferred != majors:
-            majors, reason = preferred, why
-    return majors.pop(), reason
+    for is_preferred, its_reason in preferences:
+        preferred = set(filter(is_preferred, remaining))
+        if preferred and preferred != remaining:
+            remaining, reason = preferred, its_reason
+    return remaining.pop(), reason
 
 
-def major_to_install(frameworks: Sequence[tuple[str, int]], driver: Candidate | None) -> int:
-    runnable = [major for major in MINIMUM_DRIVER if driver_runs(driver, major)]
-    return frameworks[0][1] if frameworks else max(runnable or MINIMUM_DRIVER)
+def major_to_install(frameworks: Sequence[InstalledFramework], driver: Candidate | None) -> int:
+    """The framework's major, or else the newest that the driver runs."""
+    if frameworks:
+        return frameworks[0].major
+    return max([major for major in MAJORS if driver_runs(driver, major)] or MAJORS)

@@ -1,62 +1,126 @@
-"""What is worth reporting about a set as a whole."""
+"""What is worth reporting about a set as a whole.
 
-from collections.abc import Iterator
+Throughout, `installed` is the candidates that show which majors are installed, best rank first.
+"""
 
+from collections.abc import Iterator, Mapping, Sequence
+
+from cudasnap._catalog.advice import reinstall_command
 from cudasnap._catalog.index import BY_ID, SPECS, Spec
-from cudasnap._model.snapshot import Problem
-from cudasnap._selection.ballot import Ballot
-from cudasnap._selection.findings import Candidate, Findings
-from cudasnap._selection.major import driver_runs, minimum_driver
+from cudasnap._catalog.releases import MAJORS, minimum_driver
+from cudasnap._catalog.sets import COMPILERS, NVRTC_SET
+from cudasnap._host import Release
+from cudasnap._model.problems import ALL_CUDA, Problem, error, note
+from cudasnap._selection import fixes
+from cudasnap._selection.findings import Candidate, InstalledFramework
+from cudasnap._selection.major import driver_runs
+from cudasnap._selection.picker import Picker
 
 
-def passed_over(best: Candidate, voters: list[Candidate], major: int, reason: str) -> Iterator[Problem]:
-    if not any(c.rank == best.rank and c.major == major for c in voters):
-        yield Problem(
+def unmet_choice(
+    installed: Sequence[Candidate], asked: Release | None, major: int | None, platform: str
+) -> Problem | None:
+    """Why `cuda=` and the overrides cannot all be met, if they cannot."""
+    minor = asked.minor if asked else None
+    for c in installed:
+        must_have_minor = minor is not None and c.spec.id in COMPILERS
+        if c.is_explicit and (c.major != major or (must_have_minor and c.minor not in (minor, None))):
+            other = (
+                f"CUDA {asked} was asked for" if asked else f"{installed[0].spec.variable} is CUDA {major}"
+            )
+            message = f"{c.spec.variable} ({c.path}) is CUDA {c.release}, but {other}"
+            return error("choices-conflict", message, "drop one of the two choices", blocks=(ALL_CUDA,))
+    if asked is None:
+        return None
+    # The minor of a set is NVRTC's or nvcc's. pip often gives nvJitLink a newer one than all the rest.
+    compilers = [c for c in installed if c.spec.id in COMPILERS]
+    deciding = compilers if any(c.major == major for c in compilers) else installed
+    if any(asked.includes(c.release) for c in deciding):
+        return None
+    releases = ", ".join(map(str, sorted({c.release for c in compilers or installed if c.release})))
+    message = f"CUDA {asked} was asked for and is not installed (installed: {releases or 'none'})"
+    fix = fixes.install(NVRTC_SET, asked, platform)
+    return error("release-not-installed", message, fix, blocks=(ALL_CUDA,))
+
+
+def no_cuda(advised: int, platform: str) -> Problem:
+    fix = fixes.install(NVRTC_SET, Release((advised,)), platform)
+    return error("no-cuda", "no CUDA installation was found", fix)
+
+
+def passed_over(installed: Sequence[Candidate], major: int, reason: str) -> Iterator[Problem]:
+    """A note if the best-ranked place has nothing of the chosen major."""
+    best = installed[0]
+    if not any(c.rank == best.rank and c.major == major for c in installed):
+        yield note(
+            "major-passed-over",
             f"CUDA {best.major} ({best.source}) ranks first, but CUDA {major} was chosen because {reason}",
             f'to use it all the same, pass cuda="{best.major}" or set CUDASNAP_CUDA={best.major}',
-            "note",
         )
 
 
-def old_driver(driver: Candidate, major: int, downgrade: str) -> Problem:
+def other_than_framework(
+    frameworks: Sequence[InstalledFramework], major: int, platform: str
+) -> Iterator[Problem]:
+    if frameworks and (framework := frameworks[0]).major != major:
+        yield note(
+            "framework-major-differs",
+            f"{framework.name} was built for CUDA {framework.major}, and the set is CUDA {major}",
+            fixes.install(NVRTC_SET, Release((framework.major,)), platform),
+        )
+
+
+def old_driver(driver: Candidate | None, major: int, platform: str) -> Iterator[Problem]:
+    if driver is None or driver_runs(driver, major):
+        return
     fix = f"upgrade the driver to {minimum_driver(major)} or newer"
-    if major > 11 and driver_runs(driver, major - 1):
-        fix += f", or use CUDA {major - 1}: {downgrade}"
-    return Problem(f"driver {driver.version} cannot run CUDA {major}", fix, code="driver-too-old")
+    if major > MAJORS[0] and driver_runs(driver, major - 1):
+        fix += f", or use CUDA {major - 1}: {fixes.install(NVRTC_SET, Release((major - 1,)), platform)}"
+    yield error("driver-too-old", f"driver {driver.version} cannot run CUDA {major}", fix)
 
 
-def overruns(findings: Findings, chosen: dict[str, Candidate]) -> Iterator[Problem]:
-    """A source that did not answer fails each lookup that it might have won."""
-    for position, source in findings.late:
-        outranked = tuple(s.id for s in SPECS if s.id not in chosen or chosen[s.id].rank[0] >= position)
-        yield Problem(
-            f"the {source} source did not answer in time, as happens with a hung mount",
-            "fix the mount, or leave the source out of CUDASNAP_SOURCES",
-            "note",
-            outranked,
-        )
+def damaged_files(
+    candidates: Sequence[Candidate], chosen: Mapping[str, Candidate], major: int | None
+) -> Iterator[Problem]:
+    """Files that are empty or cut short. One that might have been chosen is an error."""
+    for damaged in candidates:
+        if not damaged.is_damaged:
+            continue
+        message, fix = f"{damaged.path} is damaged: {damaged.flaw}", fixes.reinstall(damaged)
+        winner = chosen.get(damaged.spec.id)
+        if major is not None and not damaged.may_be_of(major):
+            yield note("file-damaged", message, fix)
+        elif winner is None:
+            yield error("file-damaged", message, fix, blocks=(damaged.spec.id,))
+        else:
+            yield (note if winner.rank < damaged.rank else error)("file-damaged", message, fix)
 
 
-def damaged_wheels(findings: Findings, ballot: Ballot, major: int) -> Iterator[Problem]:
+def wheels_without_files(wheels: Mapping[str, str], picker: Picker, major: int) -> Iterator[Problem]:
     """Wheels whose files were overwritten or removed. pip thinks them installed, and would do nothing."""
-    # Only what every release of a wheel has can show the damage: its first library, or these headers.
-    first = {
-        spec.package: spec for spec in reversed(SPECS) if spec.kind == "library" and spec.version_in_filename
-    }
-    sure = {*first.values(), *(BY_ID[f"headers {name}"] for name in ("cudart", "crt", "nvrtc"))}
+
+    def is_gone(spec: Spec) -> bool:
+        present = (c for c in picker.candidates(spec.id) if not c.flaw or c.is_damaged)
+        return all(c.major not in (major, None) for c in present)
+
     lost: dict[str, list[Spec]] = {}
     for spec in SPECS:
         wheel = spec.package.wheel_for(major)
-        if wheel in findings.wheels and all(
-            c.flaw or c.major not in (major, None) for c in ballot.all(spec.id)
-        ):
+        if wheel in wheels and is_gone(spec):
             lost.setdefault(wheel, []).append(spec)
     for wheel, specs in lost.items():
-        if sure.isdisjoint(specs):
-            continue
-        yield Problem(
-            f"{wheel} is recorded as installed, but its files are gone or overwritten",
-            f"pip install --force-reinstall --no-deps {wheel}=={findings.wheels[wheel]}",
-            "note",
-            tuple(spec.id for spec in specs if not spec.in_wheel_since),
-        )
+        if any(map(_is_in_every_release, specs)):
+            yield note(
+                "wheel-files-missing",
+                f"{wheel} is recorded as installed, but its files are gone or overwritten",
+                reinstall_command(wheel, wheels[wheel], "pip"),
+                blocks=tuple(spec.id for spec in specs if not spec.in_wheel_since),
+            )
+
+
+def _is_in_every_release(spec: Spec) -> bool:
+    """Whether its absence proves that a wheel lost files. Other components come and go between releases."""
+    if spec.kind == "library" and spec.version_in_filename:
+        libraries = (each for each in SPECS if each.kind == "library" and each.version_in_filename)
+        return spec is next(each for each in libraries if each.package is spec.package)
+    return spec in (BY_ID["headers cudart"], BY_ID["headers crt"], BY_ID["headers nvrtc"])

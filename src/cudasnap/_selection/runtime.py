@@ -1,105 +1,115 @@
-"""The set that compiles at run time: NVRTC with its builtins, headers and linker, and libdevice's nvvm."""
+"""What compiles at run time: NVRTC with its builtins, headers and linker; nvvm with libdevice; and HIPRTC."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from cudasnap._catalog.index import BY_ID, SPECS
-from cudasnap._model.snapshot import Problem
-from cudasnap._selection.ballot import Ballot, Rule, belongs_to, beside, same_minor
+from cudasnap._catalog.releases import BUNDLED_HEADERS_SINCE
+from cudasnap._catalog.sets import CORE_HEADERS as CORE_HEADERS
+from cudasnap._model.problems import Problem, error, note
+from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
-
-CORE_HEADERS = ("headers cudart", "headers crt", "headers cccl")
-# The install command for some components of a CUDA release, after the manner of a given candidate.
-Advise = Callable[[list[str], str | None, Candidate], str]
+from cudasnap._selection.picker import Picker, Rule, belongs_to, beside, same_minor
 
 
-def pick_nvrtc(ballot: Ballot, asked: Rule, advise: Advise) -> Iterator[Problem]:
-    def builtins_rule(nvrtc: Candidate | None) -> Rule:
-        return lambda c: beside(nvrtc, "NVRTC")(c) or belongs_to(nvrtc, "NVRTC")(c)
+def pick_nvrtc(picker: Picker, asked_minor: Rule) -> Candidate | None:
+    """Pick NVRTC and what it works with. `asked_minor` objects to what is not of the minor asked for."""
 
     def lacks_builtins(nvrtc: Candidate) -> str | None:
-        lacking = all(map(builtins_rule(nvrtc), ballot.eligible("library nvrtc-builtins")))
-        return "its builtins are not beside it" if lacking else None
+        has_none = all(map(_builtins_rule(nvrtc), picker.eligible("library nvrtc-builtins")))
+        return "its builtins are not beside it" if has_none else None
 
-    nvrtc = ballot.pick("library nvrtc", veto=asked, prefer=[lacks_builtins])
-    builtins = ballot.pick("library nvrtc-builtins", veto=builtins_rule(nvrtc))
-    own_minor = same_minor(nvrtc, "NVRTC")
-    ballot.pick("headers nvrtc", prefer=[own_minor])
-    cudart = ballot.pick("headers cudart", prefer=[own_minor, beside(nvrtc, "NVRTC")] if nvrtc else [])
+    nvrtc = picker.pick("library nvrtc", veto=asked_minor, prefer=[lacks_builtins])
+    picker.pick("library nvrtc-builtins", veto=_builtins_rule(nvrtc))
+    picker.pick("library nvjitlink", veto=_linker_rule(nvrtc))
+    nvrtc_minor = same_minor(nvrtc, "NVRTC")
+    picker.pick("headers nvrtc", prefer=[nvrtc_minor])
+    cudart = picker.pick("headers cudart", prefer=[nvrtc_minor, beside(nvrtc, "NVRTC")])
 
-    # A compile reads whatever shares a directory with the cudart headers, so nothing else can be reported.
+    # A compile reads whatever shares a directory with the cudart headers, so no other copy may be reported.
     def with_cudart(c: Candidate) -> str | None:
         return None if cudart is None or c.path == cudart.path else "the cudart headers bring their own"
 
-    for spec_id in CORE_HEADERS[1:]:
-        ballot.pick(spec_id, prefer=[with_cudart, own_minor, same_minor(cudart, "cudart")])
+    for component in ("headers crt", "headers cccl"):
+        picker.pick(component, prefer=[with_cudart, nvrtc_minor, same_minor(cudart, "cudart")])
+    return nvrtc
 
-    def too_old(linker: Candidate) -> str | None:
+
+def nvrtc_problems(picker: Picker, nvrtc: Candidate, platform: str) -> Iterator[Problem]:
+    """What the chosen NVRTC lacks."""
+    release = nvrtc.release
+    if "library nvrtc-builtins" not in picker.chosen:
+        yield error(
+            "nvrtc-without-builtins",
+            f"NVRTC ({nvrtc.path}) has no builtins library beside it, so it cannot compile",
+            fixes.install(["library nvrtc"], release, platform, like=nvrtc, force=True),
+        )
+    # An nvJitLink that is too old is chosen only if an override names it. It is reported either way.
+    linker = picker.chosen.get("library nvjitlink") or next(iter(picker.eligible("library nvjitlink")), None)
+    if linker is not None and _linker_rule(nvrtc)(linker):
+        yield error(
+            "nvjitlink-too-old",
+            f"nvJitLink {linker.release} ({linker.path}) cannot link what NVRTC {release} produces",
+            fixes.install(["library nvjitlink"], release, platform, like=nvrtc),
+        )
+    missing = tuple(component for component in CORE_HEADERS if component not in picker.chosen)
+    if missing and (release is None or release < BUNDLED_HEADERS_SINCE):
+        names = ", ".join(BY_ID[component].name for component in missing)
+        yield note(
+            "nvrtc-without-headers",
+            f"NVRTC {release or '?'} has no matching headers: {names}. Kernels that include them fail",
+            fixes.install(missing, release, platform, like=nvrtc),
+            blocks=missing,
+        )
+
+
+def _builtins_rule(nvrtc: Candidate | None) -> Rule:
+    return lambda c: beside(nvrtc, "NVRTC")(c) or belongs_to(nvrtc, "NVRTC")(c)
+
+
+def _linker_rule(nvrtc: Candidate | None) -> Rule:
+    def rule(linker: Candidate) -> str | None:
         if nvrtc is None or nvrtc.minor is None or linker.minor is None or linker.minor >= nvrtc.minor:
             return None
-        return f"it is CUDA {linker.cuda}, older than NVRTC {nvrtc.cuda}"
+        return f"it is CUDA {linker.release}, older than NVRTC {nvrtc.release}"
 
-    linker = ballot.pick("library nvjitlink", veto=too_old)
-    if nvrtc is None:
-        return
-    if builtins is None:
-        yield Problem(
-            f"NVRTC ({nvrtc.path}) has no builtins library beside it, so it cannot compile",
-            advise(["library nvrtc"], nvrtc.cuda, nvrtc).replace("install", "install --force-reinstall", 1),
-        )
-    # An explicit nvJitLink wins even so, and is reported all the same.
-    old = linker or next(iter(ballot.eligible("library nvjitlink")), None)
-    if old is not None and too_old(old):
-        yield Problem(
-            f"nvJitLink {old.cuda} ({old.path}) cannot link what NVRTC {nvrtc.cuda} produces",
-            advise(["library nvjitlink"], nvrtc.cuda, nvrtc),
-        )
-    missing = [spec_id for spec_id in CORE_HEADERS if spec_id not in ballot.chosen]
-    if missing and not bundles_headers(nvrtc):
-        names = ", ".join(BY_ID[spec_id].name for spec_id in missing)
-        yield Problem(
-            f"NVRTC {nvrtc.cuda or '?'} has no matching headers: {names}. Kernels that include them fail",
-            advise(missing, nvrtc.cuda, nvrtc),
-            "note",
-            tuple(missing),
-        )
+    return rule
 
 
-def bundles_headers(nvrtc: Candidate) -> bool:
-    return (nvrtc.major or 0, nvrtc.minor or 0) >= (13, 3)
-
-
-def pick_nvvm(ballot: Ballot) -> None:
+def pick_nvvm(picker: Picker) -> None:
     def lacks_libdevice(nvvm: Candidate) -> str | None:
-        lacking = all(map(belongs_to(nvvm, "nvvm"), ballot.eligible("bitcode device")))
-        return "it has no libdevice" if lacking else None
+        has_none = all(map(belongs_to(nvvm, "nvvm"), picker.eligible("bitcode device")))
+        return "it has no libdevice" if has_none else None
 
-    nvvm = ballot.pick("library nvvm", prefer=[lacks_libdevice])
-    ballot.pick("bitcode device", veto=belongs_to(nvvm, "nvvm"), prefer=[beside(nvvm, "nvvm")])
-
-
-def pick_hip(ballot: Ballot) -> None:
-    hiprtc = ballot.pick("library hiprtc")
-    ballot.pick("library hiprtc-builtins", veto=beside(hiprtc, "HIPRTC"))
-    for spec_id in ("library amdhip64", "headers hip", "tool hipcc"):
-        ballot.pick(spec_id, prefer=[beside(hiprtc, "HIPRTC")])
+    nvvm = picker.pick("library nvvm", prefer=[lacks_libdevice])
+    picker.pick("bitcode device", veto=belongs_to(nvvm, "nvvm"), prefer=[beside(nvvm, "nvvm")])
 
 
-def include_order(ballot: Ballot) -> tuple[str, ...]:
-    """The chosen directories, each ahead of any that holds a losing copy of its headers."""
-    wanted = {
+def pick_hip(picker: Picker) -> None:
+    beside_hiprtc = beside(picker.pick("library hiprtc"), "HIPRTC")
+    picker.pick("library hiprtc-builtins", veto=beside_hiprtc)
+    for component in ("library amdhip64", "headers hip", "tool hipcc"):
+        picker.pick(component, prefer=[beside_hiprtc])
+
+
+def include_dirs(picker: Picker) -> tuple[str, ...]:
+    """The chosen directories for device code, each ahead of any that holds a losing copy of its headers."""
+    unplaced = {
         spec.id: chosen.path
         for spec in SPECS
         if spec.for_device_code
-        and (chosen := ballot.chosen.get(spec.id))
+        and (chosen := picker.chosen.get(spec.id))
         # /usr/include brings the host's C library with it, which is a price to pay only for CUDA's own.
         and (spec.id in CORE_HEADERS or chosen.source not in ("debian", "loader"))
     }
-    order: list[str] = []
-    while wanted:
-        shadowing = {
-            c.path for spec_id, path in wanted.items() for c in ballot.all(spec_id) if c.path != path
+    ordered: list[str] = []
+    while unplaced:
+        with_losing_copy = {
+            c.path
+            for component, path in unplaced.items()
+            for c in picker.candidates(component)
+            if c.path != path
         }
-        paths = list(wanted.values())
-        order.append(next((path for path in paths if path not in shadowing), paths[0]))
-        wanted = {spec_id: path for spec_id, path in wanted.items() if path != order[-1]}
-    return tuple(order)
+        paths = list(unplaced.values())
+        ordered.append(next((path for path in paths if path not in with_losing_copy), paths[0]))
+        unplaced = {component: path for component, path in unplaced.items() if path != ordered[-1]}
+    return tuple(ordered)

@@ -1,4 +1,4 @@
-"""The sources. A strategy says where to look, best place first."""
+"""The sources in rank order. A source is a function that says where to look, best place first."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,10 +6,8 @@ from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.sources import environment, loader, path, system
 
-Strategy = Callable[[Probe], Iterable[Place]]
-
-# In rank order. Overrides rank above them all, and the driver is found whichever are in use.
-STRATEGIES: dict[str, Strategy] = {
+# Overrides rank above them all, and the driver is found whichever of them are in use.
+SOURCES: dict[str, Callable[[Probe], Iterable[Place]]] = {
     "wheel": environment.wheel_places,
     "conda": environment.conda_places,
     "env": environment.variable_places,

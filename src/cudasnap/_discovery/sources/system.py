@@ -3,41 +3,22 @@
 import os
 from collections.abc import Iterator
 
-from cudasnap._discovery.places import Place, distribution_place, newest_first, root_places, sdk_places
+from cudasnap._discovery.names import newest_first
+from cudasnap._discovery.places import RELEASE_DIR, Place, distribution_place, root_places, sdk_places
 from cudasnap._discovery.probe import Probe
-
-_VERSION = r"[0-9]+(\.[0-9]+)*"
 
 
 def system_places(probe: Probe) -> Iterator[Place]:
-    if probe.windows:
-        chosen = "" if probe.getenv("CUDASNAP_SYSROOT") else probe.getenv("PROGRAMFILES")
-        base = chosen or probe.system("/Program Files")
-        roots = [
-            *_versions(probe, os.path.join(base, "NVIDIA GPU Computing Toolkit", "CUDA"), "v"),
-            *_versions(probe, os.path.join(base, "NVIDIA", "CUDNN"), "v"),
-            *_versions(probe, os.path.join(base, "AMD", "ROCm"), ""),
-        ]
-    else:
-        roots = [
-            root
-            for parent, name in (("/usr/local", "cuda"), ("/opt", "cuda"), ("/opt", "rocm"))
-            for root in (
-                probe.below(probe.system(parent), name),
-                *_versions(probe, probe.system(parent), f"{name}-"),
-            )
-            if root
-        ]
-    for root in roots:
+    for root in _windows_roots(probe) if probe.is_windows else _linux_roots(probe):
         yield from root_places(probe, root)
 
 
 def hpc_sdk_places(probe: Probe) -> Iterator[Place]:
-    if not probe.windows and (
-        base := probe.below(probe.system("/opt"), f"nvidia/hpc_sdk/Linux_{probe.arch}")
-    ):
+    if probe.is_windows:
+        return
+    if base := probe.find_below(probe.system_path("/opt"), f"nvidia/hpc_sdk/Linux_{probe.arch}"):
         # Not the year's link, such as 2024: it would sort first and name an older release.
-        for name in newest_first(probe.listdir(base), r"[0-9]+\.[0-9]+"):
+        for name in newest_first(probe.files.listdir(base), RELEASE_DIR):
             yield from sdk_places(probe, os.path.join(base, name))
 
 
@@ -46,5 +27,22 @@ def debian_places(probe: Probe) -> Iterator[Place]:
         yield distribution_place(probe)
 
 
-def _versions(probe: Probe, parent: str, prefix: str) -> list[str]:
-    return [os.path.join(parent, name) for name in newest_first(probe.listdir(parent), prefix + _VERSION)]
+def _linux_roots(probe: Probe) -> Iterator[str]:
+    for parent, name in (("/usr/local", "cuda"), ("/opt", "cuda"), ("/opt", "rocm")):
+        if default := probe.find_below(probe.system_path(parent), name):
+            yield default
+        yield from _versioned_dirs(probe, probe.system_path(parent), f"{name}-")
+
+
+def _windows_roots(probe: Probe) -> Iterator[str]:
+    from_variable = "" if probe.getenv("CUDASNAP_SYSROOT") else probe.getenv("PROGRAMFILES")
+    base = from_variable or probe.system_path("/Program Files")
+    yield from _versioned_dirs(probe, os.path.join(base, "NVIDIA GPU Computing Toolkit", "CUDA"), "v")
+    yield from _versioned_dirs(probe, os.path.join(base, "NVIDIA", "CUDNN"), "v")
+    yield from _versioned_dirs(probe, os.path.join(base, "AMD", "ROCm"), "")
+
+
+def _versioned_dirs(probe: Probe, parent: str, prefix: str) -> list[str]:
+    """The directories in `parent` whose names are a prefix and a version, newest first."""
+    names = newest_first(probe.files.listdir(parent), prefix + r"[0-9]+(\.[0-9]+)*")
+    return [os.path.join(parent, name) for name in names]

@@ -1,0 +1,35 @@
+"""The commands that fix the problems which selection finds."""
+
+import os
+from collections.abc import Iterable
+
+from cudasnap._catalog.advice import install_command, installer_for, reinstall_command
+from cudasnap._catalog.index import BY_ID
+from cudasnap._host import Release
+from cudasnap._selection.findings import Candidate
+
+
+def install(
+    components: Iterable[str],
+    release: Release | None,
+    platform: str,
+    *,
+    like: Candidate | None = None,
+    force: bool = False,
+) -> str:
+    """How to get components of a release, with the installer that the candidate `like` came from."""
+    installer = installer_for([like.source] if like else [])
+    return install_command([BY_ID[each] for each in components], release, installer, platform, force=force)
+
+
+def reinstall(damaged: Candidate) -> str:
+    """How to restore a damaged file."""
+    # The name of an installer's record starts with the package's: nvidia_nccl_cu12-2.21.5.dist-info.
+    record = os.path.basename(damaged.record or "")
+    package, separator, _ = record.rpartition(f"-{damaged.version}")
+    if separator and damaged.version:
+        if record.endswith(".json"):
+            return reinstall_command(package, damaged.version, "conda")
+        if damaged.source == "wheel":
+            return reinstall_command(package.replace("_", "-"), damaged.version, "pip")
+    return f"reinstall the package or toolkit that holds {damaged.path}"
