@@ -1,10 +1,18 @@
 """Find one CUDA installation that works together, once, and compile and launch kernels on it."""
 
+import _thread
+import os
+import sys
+
 __version__ = "0.1.0"
 
 # Importing `typing` for this name would cost several times a whole cached lookup.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
     from cudasnap import _hints as _hints
     from cudasnap import aio
     from cudasnap._compile import Job, Program, compile, compile_many
@@ -53,6 +61,7 @@ __all__ = [
     "refresh",
 ]
 
+# The module that defines each public name. It is imported when the name is first used.
 _MODULES = {
     "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
     "get_snapshot refresh",
@@ -79,3 +88,71 @@ if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt nam
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+# Nearly all of this package and its dependencies is imported on first use, in whichever thread that is. If
+# another thread forks meanwhile, the child inherits that import's lock with no thread to release it, and
+# waits for ever. So the child drops such locks, and runs each half-imported module again when it needs it.
+# This lies here because it must be in place before the first of those imports. It does nothing before the
+# fork: waiting there for an import deadlocks with the fork handlers of `logging` and others.
+
+
+class _InterruptedImports:
+    """An import hook that runs each half-imported module again, in the module object that it already has.
+
+    A new object would lack the submodules that had finished, and they would still refer to the old one.
+    """
+
+    def __init__(self) -> None:
+        self.modules: dict[str, tuple[ModuleType, ModuleSpec, Any]] = {}  # each with its spec and loader
+
+    def add(self, module: "ModuleType", spec: "ModuleSpec") -> None:
+        self.modules[spec.name] = module, spec, spec.loader
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name not in self.modules:
+            return None
+        _, spec, _ = self.modules[name]
+        spec.loader = self  # type: ignore[assignment]
+        return spec
+
+    def create_module(self, spec: "ModuleSpec") -> "ModuleType":
+        module, _, spec.loader = self.modules.pop(spec.name)
+        return module
+
+    def exec_module(self, module: "ModuleType") -> None:
+        """importlib requires this method, but calls the real loader's, which `create_module` puts back."""
+
+
+_interrupted_imports = _InterruptedImports()
+
+
+def _release_imports_of_other_threads() -> None:
+    """Runs in a forked child, where only the thread that forked is alive."""
+    locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
+    this_thread = _thread.get_ident()
+    abandoned = [name for name, lock in list(locks.items()) if getattr(lock(), "owner", 0) != this_thread]
+    # Submodules come first, while their packages are still in sys.modules.
+    for name in sorted(abandoned, reverse=True):
+        locks.pop(name, None)
+        module = sys.modules.get(name)
+        spec = getattr(module, "__spec__", None)
+        if module is None or spec is None:
+            continue
+        package, _, attribute = name.rpartition(".")
+        if getattr(spec, "_initializing", False):
+            del sys.modules[name]
+            if hasattr(module, "__builtins__"):  # its Python code had started to run
+                _interrupted_imports.add(module, spec)
+        elif package in sys.modules:
+            vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
+    if abandoned and sys.version_info < (3, 13):
+        # When msgspec's extension starts a second time, it calls PyState_FindModule, which in these versions
+        # can read one slot past the end of a list. Loading any other module of its kind lengthens that list.
+        import _tracemalloc  # noqa: F401
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_release_imports_of_other_threads)

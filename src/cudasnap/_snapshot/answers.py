@@ -1,24 +1,16 @@
 """Working out, from a snapshot, every answer that a hit may be asked for."""
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
+from cudasnap._catalog.sets import CORE_HEADERS
 from cudasnap._entry import Answers, CompilerRecord, Entry, Fingerprint, Found, LoadStep, Missing, is_lasting
 from cudasnap._host import Release
 from cudasnap._identity import Build, read_build
-from cudasnap._model.snapshot import (
-    ALL_CUDA,
-    BUILD,
-    HOMES_DIFFER,
-    Component,
-    Snapshot,
-    blocker,
-    dumps,
-    rejections,
-    spec_id,
-    why_missing,
-)
-from cudasnap._selection.runtime import CORE_HEADERS
+from cudasnap._model.export import dumps
+from cudasnap._model.messages import blocker, rejections, why_missing
+from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES
+from cudasnap._model.snapshot import Component, Snapshot
 
-COMPILERS = ("library nvrtc", "library hiprtc")
+RUNTIME_COMPILERS = ("library nvrtc", "library hiprtc")
 # Without this line, the install command would be followed to no effect.
 _PINNED_NOTE = "  the snapshot is pinned, so it sees a new install only when it is exported again"
 
@@ -40,10 +32,8 @@ class _AnswerWriter:
         self.is_pinned = is_pinned
         asked_for = Release.parse(cuda)
         self.minor_was_asked_for = asked_for is not None and asked_for.minor is not None
-        self.chosen = {spec_id(component): component for component in snapshot.components}
-        self.homes_warning = next(
-            (str(p) for p in snapshot.problems if p.message.startswith(HOMES_DIFFER)), ""
-        )
+        self.chosen = {component.id: component for component in snapshot.components}
+        self.homes_warning = next((str(p) for p in snapshot.problems if p.code == "cuda-homes-differ"), "")
 
     def write(self, is_partial: bool) -> Answers:
         answers = Answers.start(self.snapshot.include_dirs, is_partial=is_partial)
@@ -55,10 +45,10 @@ class _AnswerWriter:
             if spec.kind == "library" and spec.id in self.chosen:
                 needed = (each for each in load_order(spec) if each.id in self.chosen)
                 answers.put_load_steps(spec.id, [self._load_step(each) for each in needed])
-        for library in COMPILERS:
+        for library in RUNTIME_COMPILERS:
             if library in self.chosen:
                 answers.put_compiler(library, self._compiler(library))
-        answers.put(Answers.INCLUDE_DIRS, self._component(BY_ID["headers cudart"]))
+        answers.put(Answers.INCLUDE_DIRS, self._include_dirs())
         answers.put(Answers.BUILD_SET, self._build_set())
         refusal = blocker(self.snapshot, ALL_CUDA)
         answers.put(Answers.SNAPSHOT, Missing(refusal.message, refusal.fix) if refusal else Found(""))
@@ -73,7 +63,13 @@ class _AnswerWriter:
     def _component(self, spec: Spec) -> Found | Missing:
         if spec.id in self.chosen:
             return self._found(self.chosen[spec.id])
-        return self._missing(why_missing(self.snapshot, spec), None)
+        error = why_missing(self.snapshot, spec)
+        return self._missing(error.message, error.hint, error.details)
+
+    def _include_dirs(self) -> Found | Missing:
+        if "headers cudart" in self.chosen and (problem := blocker(self.snapshot, INCLUDES)):
+            return self._missing(problem.message, problem.fix)
+        return self._component(BY_ID["headers cudart"])
 
     def _build_set(self) -> Found | Missing:
         if problem := blocker(self.snapshot, BUILD):

@@ -2,10 +2,13 @@
 
 import msgspec
 
+from cudasnap._catalog.index import BY_ID
 from cudasnap._model.snapshot import Component, Snapshot
 
 
 class Difference(msgspec.Struct, frozen=True):
+    """`a` and `b` describe the thing named `what` in each snapshot. None means that it is absent."""
+
     what: str
     a: str | None
     b: str | None
@@ -14,26 +17,43 @@ class Difference(msgspec.Struct, frozen=True):
         return f"{self.what}: {self.a or 'none'} -> {self.b or 'none'}"
 
 
+_Pair = tuple[Component | None, Component | None]
+
+
 def differences(a: Snapshot, b: Snapshot) -> list[Difference]:
     """Most serious first: the platform and release, then what one lacks, versions, and sources."""
-    ranked = [(0, Difference("platform", a.platform, b.platform))] if a.platform and b.platform else []
-    ranked.append((0, Difference("CUDA", a.cuda, b.cuda)))
+    found = [Difference("platform", a.platform, b.platform)] if a.platform and b.platform else []
+    found.append(Difference("CUDA", a.cuda, b.cuda))
     pairs = _paired(a.components, b.components)
     for what, pair in _paired(a.build, b.build).items():
         # A build set mostly repeats the components, and so would its differences.
-        if pair != pairs.get(what):
+        if _paths(pair) != _paths(pairs.get(what, (None, None))):
             pairs[f"{what} for builds"] = pair
-    for what, (one, other) in pairs.items():
-        seriousness = 1 if one is None or other is None else 2 if one.version != other.version else 3
-        ranked.append((seriousness, Difference(what, _describe(one), _describe(other))))
-    return [each for _, each in sorted(ranked, key=lambda pair: pair[0]) if each.a != each.b]
+    for what, (one, other) in sorted(pairs.items(), key=lambda item: _rank(item[1])):
+        found.append(Difference(what, _describe(one), _describe(other)))
+    return [each for each in found if each.a != each.b]
 
 
-def _paired(
-    a: tuple[Component, ...], b: tuple[Component, ...]
-) -> dict[str, tuple[Component | None, Component | None]]:
-    in_a, in_b = ({f"{c.kind} {c.name}": c for c in components} for components in (a, b))
+def _paired(a: tuple[Component, ...], b: tuple[Component, ...]) -> dict[str, _Pair]:
+    in_a, in_b = ({_label(component): component for component in components} for components in (a, b))
     return {what: (in_a.get(what), in_b.get(what)) for what in in_a | in_b}
+
+
+def _label(component: Component) -> str:
+    """Its kind and name as the catalog spells them, since an export may use any letter case."""
+    spec = BY_ID.get(component.id)
+    return f"{spec.kind} {spec.name}" if spec else component.id
+
+
+def _paths(pair: _Pair) -> list[str | None]:
+    return [component.path if component else None for component in pair]
+
+
+def _rank(pair: _Pair) -> int:
+    one, other = pair
+    if one is None or other is None:
+        return 0
+    return 1 if one.version != other.version else 2
 
 
 def _describe(component: Component | None) -> str | None:

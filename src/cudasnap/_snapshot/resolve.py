@@ -3,7 +3,7 @@
 from cudasnap._entry import SNAPSHOTS, Answers, Entry, debug, read_current
 from cudasnap._host import Host
 from cudasnap._store import publish as store
-from cudasnap.errors import BadValueError, ExplainedError
+from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,11 +41,9 @@ def check_pin(key: bytes, host: Host, export: bytes) -> Entry:
 
     try:
         snapshot = Snapshot.from_json(export)
-    except ValueError as error:
+    except BadValueError as error:
         source = f"CUDASNAP_SNAPSHOT ({host.variables['CUDASNAP_SNAPSHOT']})"
-        if isinstance(error, ExplainedError):
-            raise BadValueError(f"{source}: {error.message}", error.hint, error.details) from None
-        raise BadValueError(f"{source}: {error}") from None
+        raise BadValueError(f"{source}: {error.message}", error.hint, error.details) from None
     entry = pinned_entry(key, snapshot, host)
     _store(entry, None)
     return entry

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 CREATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
 
+# By descriptor, the lock files that this process has open.
+_open_locks: dict[int, str] = {}
+# The lock files that this process's parent had open when it forked.
+_parents_locks: set[str] = set()
+
 
 def temporary_name(path: str) -> str:
     """Where to build a file or directory before renaming it to `path`. Pruning knows these names."""
@@ -22,7 +27,7 @@ def temporary_name(path: str) -> str:
 @contextmanager
 def try_lock(path: str) -> "Iterator[LockState]":
     """Hold a lock file for the block and then remove it, unless it is busy or locking fails outright."""
-    descriptor = None
+    descriptor, process = None, os.getpid()
     state: LockState = "unsupported"
     try:
         # Late in the interpreter's shutdown, an import raises ImportError or RuntimeError.
@@ -31,19 +36,40 @@ def try_lock(path: str) -> "Iterator[LockState]":
             from filelock import lock_descriptor, unlock_descriptor
 
             descriptor = os.open(path, CREATE, 0o600)
+            _open_locks[descriptor] = path
             is_locked = lock_descriptor(descriptor, blocking=False)
             state = "held" if is_locked and not _was_removed(descriptor, path) else "busy"
         yield state
     finally:
-        if descriptor is not None:
+        # A child that was forked inside the block has closed the descriptor, and the lock is its parent's.
+        if descriptor is not None and process == os.getpid():
             if state == "held" and sys.platform != "win32":
                 _remove(path)
             with suppress(OSError):
-                unlock_descriptor(descriptor)  # closing is not enough: a forked child shares the lock
+                unlock_descriptor(descriptor)  # closing is not enough if C code forked, which runs no handler
+            _open_locks.pop(descriptor, None)
             with suppress(OSError):
                 os.close(descriptor)
             if state == "held" and sys.platform == "win32":
                 _remove(path)  # Windows removes a file only while nobody has it open
+
+
+def was_parents_lock(path: str) -> bool:
+    """Whether this is a forked child whose parent held, or was trying for, a lock file when it forked."""
+    return path in _parents_locks
+
+
+def _close_parents_locks() -> None:
+    """A child shares the lock through the descriptor, and would keep it if its parent were killed."""
+    while _open_locks:
+        descriptor, path = _open_locks.popitem()
+        _parents_locks.add(path)
+        with suppress(OSError):
+            os.close(descriptor)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_parents_locks)
 
 
 def _was_removed(descriptor: int, path: str) -> bool:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from cudasnap._entry import Entry, Fingerprint, bucket_dir, entry_name, is_trusted
-from cudasnap._store.files import CREATE, temporary_name, try_lock
+from cudasnap._entry import Entry, Fingerprint, bucket_dir, entry_name, is_trusted, read_variable
+from cudasnap._store.files import CREATE, temporary_name, try_lock, was_parents_lock
 from cudasnap._store.prune import after_write
 
 
@@ -27,7 +27,7 @@ def writable_bucket(bucket: str) -> str | None:
         return None
     # The default cache is private at each level, since something else may have created its root.
     # A chosen one may be filled by root for another user to read.
-    mode = 0o755 if os.environ.get("CUDASNAP_CACHE_DIR", "").strip() else 0o700
+    mode = 0o755 if read_variable("CUDASNAP_CACHE_DIR") else 0o700
     try:
         _make_dirs(directory, mode)
         return directory if is_trusted(os.stat(directory)) and os.access(directory, os.W_OK) else None
@@ -88,7 +88,8 @@ def produce(
             if state == "held" and was_released:
                 # The holder finished and stored nothing, as on a full disk. So would each waiter in turn.
                 break
-            if state != "busy" or time.monotonic() > deadline:
+            # The parent of a forked child may be waiting for that child before it goes on.
+            if state != "busy" or was_parents_lock(lock) or time.monotonic() > deadline:
                 return build()
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)

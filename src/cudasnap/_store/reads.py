@@ -7,7 +7,17 @@ import os
 import stat
 import time
 
-from cudasnap._entry import ABSENT, Fingerprint, digest, is_lasting, read_content, stamp, stamp_of
+from cudasnap._entry import (
+    ABSENT,
+    Fingerprint,
+    digest,
+    is_lasting,
+    read_content,
+    read_file,
+    read_names,
+    stamp,
+    stamp_of,
+)
 
 # A file system's clock moves in ticks, and a second write within one tick leaves the stamp as it was.
 # Most tick every 1 to 16 ms.
@@ -59,9 +69,9 @@ class FileReads:
                 pass  # no file can have this name
             except OSError as error:
                 self._note_or_raise(path, error)
+            status = self._statuses.setdefault(path, status)  # another thread's, if that one was first
             # Absence is recorded too: creating the path later must invalidate the entry.
-            self.fingerprint.stamps.setdefault(path, ABSENT if status is None else stamp_of(status))
-            self._statuses.setdefault(path, status)
+            self.fingerprint.stamps[path] = ABSENT if status is None else stamp_of(status)
         return self._statuses[path]
 
     def is_dir(self, path: str) -> bool:
@@ -85,6 +95,8 @@ class FileReads:
 
     def watch_content(self, path: str, limit: int = -1) -> None:
         """Make each hit read this path again, because its stamp could miss a change."""
+        if not (self.is_file(path) or self.is_dir(path)):
+            return  # its stamp says all that there is to say
         watched = self.fingerprint.contents.get(path)
         if watched is None or limit == -1 or -1 < watched[0] < limit:
             content = self._content(path, limit)
@@ -96,7 +108,8 @@ class FileReads:
 
         Recent files are read again once their tick is over. Any write after that changes the stamp.
         """
-        time.sleep(max(0, self._settled_at - time.monotonic()))
+        if (wait := self._settled_at - time.monotonic()) > 0:
+            time.sleep(wait)
         for path, limit in self._recent_reads.copy():
             try:
                 if read_content(path, limit) != self._contents[path, limit]:
@@ -110,10 +123,11 @@ class FileReads:
             return self._contents[path, limit]
         status = self.stat(path)
         try:
-            content = self._contents.setdefault((path, limit), read_content(path, limit))
+            content = read_names(path) if self.is_dir(path) else read_file(path, limit)
         except OSError as error:
             self._note_or_raise(path, error)
             return self._contents.setdefault((path, limit), b"")
+        content = self._contents.setdefault((path, limit), content)
         if status is not None and is_recent(status):
             self._recent_reads.append((path, limit))
             if has_coarse_times(status):

@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from stat import S_ISREG
 
-from cudasnap._entry import bucket_dir, is_trusted
+from cudasnap._entry import bucket_dir, is_trusted, read_variable
+from cudasnap.errors import BadValueError
 
 SIZE_VARIABLE = "CUDASNAP_CACHE_MAX_SIZE"
 DEFAULT_MAX_SIZE = 2 << 30
@@ -24,7 +25,7 @@ _OPEN = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0) | ge
 
 
 def max_size() -> int:
-    value = os.environ.get(SIZE_VARIABLE, "").strip()
+    value = read_variable(SIZE_VARIABLE)
     return parse_size(value, SIZE_VARIABLE) if value else DEFAULT_MAX_SIZE
 
 
@@ -35,7 +36,7 @@ def parse_size(text: str, name: str) -> int:
     powers = {prefix + end: n for n, prefix in enumerate(UNITS) for end in ("", "B", prefix and "IB")}
     digits = number.strip().replace(".", "", 1)
     if not (unit in powers and digits.isascii() and digits.isdigit() and len(digits) < 20):
-        raise ValueError(f"{name} is {text!r}, which is not a size\nhint: write it like 500M or 2G")
+        raise BadValueError(f"{name} is {text!r}, which is not a size", "write it like 500M or 2G")
     return int(float(number) * (1 << 10 * powers[unit]))
 
 
