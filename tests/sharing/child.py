@@ -77,13 +77,11 @@ def preload():
     """Import all that a miss needs."""
     import pkgutil
 
-    for package in ("cache", "manager", "discovery", "selection", "jit"):
-        path = [os.path.join(cudasnap.__path__[0], package)]
-        for module in pkgutil.walk_packages(path, f"cudasnap.{package}."):
-            if not module.name.endswith("worker"):
-                __import__(module.name)
+    for module in pkgutil.walk_packages(cudasnap.__path__, "cudasnap."):
+        if not module.name.endswith(("worker", "__main__")) and "._runtime" not in module.name:
+            __import__(module.name)
     names = "anyio._backends._asyncio anyio._core._synchronization filelock platformdirs pwd json tempfile"
-    for name in (*names.split(), "cudasnap._cli.cache", "cudasnap._cli.compile", "cudasnap._cli.share"):
+    for name in names.split():
         __import__(name)
 
 

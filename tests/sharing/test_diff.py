@@ -57,6 +57,14 @@ def test_files_of_unknown_version_are_told_apart_by_size(machine):
     ]
 
 
+def test_the_letter_case_of_a_name_is_no_difference(machine):
+    machine.add_wheels("12.9", "nvrtc", "nvjitlink")
+    a = export(machine)
+    assert '"nvJitLink"' in a.read_text()
+    b = skeletons.write(machine.base / "b.json", a.read_text().replace('"nvJitLink"', '"nvjitlink"'))
+    assert differences(machine, a, b) == differences(machine, b) == []
+
+
 def test_this_machine_is_not_the_pin(machine):
     machine.add_wheels("12.8", "nvrtc")
     a = export(machine)

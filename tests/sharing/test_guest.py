@@ -127,4 +127,4 @@ def test_nothing_stays_behind(subject):
     before, answer, after, hooks, fork_handlers = subject.run(code)
     assert (answer, after, hooks) == (subject.miss, before, [])
     # Importing these registers a handler that resets their own state, as importing logging does.
-    assert set(fork_handlers) <= {*sys.stdlib_module_names, "anyio", "filelock"}
+    assert set(fork_handlers) <= {*sys.stdlib_module_names, "anyio", "filelock", "cudasnap"}
