@@ -368,10 +368,10 @@ class Answers:
         self.records = records
 
     @staticmethod
-    def start(include_dirs: tuple[str, ...], *, is_partial: bool) -> "Answers":
+    def start(include_dirs: tuple[str, ...]) -> "Answers":
         """Records that answer no question yet."""
         tables: dict[str, Any] = {name: {} for name in ("found", "missing", "load steps", "compilers")}
-        return Answers({**tables, "unpinned": [], "include dirs": include_dirs, "is partial": is_partial})
+        return Answers({**tables, "unpinned": [], "include dirs": include_dirs, "is partial": False})
 
     @property
     def include_dirs(self) -> tuple[str, ...]:
@@ -379,8 +379,11 @@ class Answers:
 
     @property
     def is_partial(self) -> bool:
-        """Whether a fault that may pass, such as a hung mount, spoiled the discovery."""
+        """Whether a fault that may pass, such as a hung mount or a running install, spoiled the discovery."""
         return bool(self.records["is partial"])
+
+    def mark_partial(self) -> None:
+        self.records["is partial"] = True
 
     def put(self, question: str, answer: Found | Missing) -> None:
         if isinstance(answer, Found):

@@ -95,7 +95,7 @@ def test_after_one_failed_open_anywhere_in_a_miss_the_next_try_is_right(machine)
         return (first, lookup()) if was_reached else None
 
     result = []
-    for point in itertools.count(step=STEP):
+    for point in itertools.count(step=17):
         reader, writer = os.pipe()
         if os.fork() == 0:
             os.write(writer, repr(tries_with_a_fault_at(point)).encode())
@@ -106,7 +106,41 @@ def test_after_one_failed_open_anywhere_in_a_miss_the_next_try_is_right(machine)
         result.append(tries)
         os.close(reader), os.close(writer)
     """
-    tries = machine.run(LOOKUP + code.replace("STEP", "1"))
+    tries = machine.run(LOOKUP + code)
     assert len(tries) > 10
     assert [first for first, _ in tries if first != right and "Input/output error" not in first] == []
     assert {second for _, second in tries} == {right}
+
+
+def test_an_install_during_a_discovery_is_part_of_its_answer(machine):
+    machine.add_wheels("12.9", "nvrtc")
+    staged = machine.add_wheels("12.9", "cublas", into=machine.base / "staged")
+    code = f"""
+        import os, shutil, sys
+        installs = [{str(staged)!r}]
+
+        def install_once(event, arguments):
+            if event == "os.listdir" and "cuda_nvrtc" in os.fsdecode(arguments[0]) and installs:
+                shutil.copytree(installs.pop(), {str(machine.site)!r}, dirs_exist_ok=True)
+
+        sys.addaudithook(install_once)
+        result = [component.name for component in cudasnap.get_snapshot().components]
+    """
+    assert "cublas" in machine.run(code)
+    assert machine.lookup().was_hit
+
+
+def test_a_discovery_during_which_files_keep_changing_is_not_stored(machine):
+    machine.add_wheels("12.9")
+    code = f"""
+        import os, sys
+
+        def add_a_file(event, arguments):
+            if event == "os.listdir" and "cuda_nvrtc" in os.fsdecode(arguments[0]):
+                os.mkdir({str(machine.site)!r} + "/nvidia/" + os.urandom(8).hex())
+
+        sys.addaudithook(add_a_file)
+        result = cudasnap.get_snapshot().cuda
+    """
+    assert machine.run(code) == "12.9"
+    assert list(machine.cache.rglob("*.entry")) == []

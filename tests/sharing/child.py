@@ -26,6 +26,11 @@ def lists_wheels(name, path):
 
 
 def discoveries():
+    """1 if this process has discovered, else 0. One discovery may list a new directory twice."""
+    return min(1, _listings_of_wheels())
+
+
+def _listings_of_wheels():
     return sum(lists_wheels(*event) for event in events)
 
 
@@ -45,8 +50,8 @@ def ask():
     if os.environ["SUBJECT"] == "kernels":
         program = build()
         return value_in(program), program.from_cache
-    before = discoveries()
-    return cudasnap.find_library("nvrtc"), discoveries() == before
+    before = _listings_of_wheels()
+    return cudasnap.find_library("nvrtc"), _listings_of_wheels() == before
 
 
 def pause_at_publish():

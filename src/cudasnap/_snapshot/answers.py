@@ -19,11 +19,9 @@ def snapshot_entry(key: bytes, fingerprint: Fingerprint, snapshot: Snapshot, ans
     return Entry(key, fingerprint, answers.records, dumps(snapshot).encode())
 
 
-def work_out_answers(
-    snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False, is_partial: bool = False
-) -> Answers:
+def work_out_answers(snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False) -> Answers:
     """`cuda` is the release that the caller asked for. Raises OSError if a compiler cannot be read now."""
-    return _AnswerWriter(snapshot, cuda, is_pinned).write(is_partial)
+    return _AnswerWriter(snapshot, cuda, is_pinned).write()
 
 
 class _AnswerWriter:
@@ -35,8 +33,8 @@ class _AnswerWriter:
         self.chosen = {component.id: component for component in snapshot.components}
         self.homes_warning = next((str(p) for p in snapshot.problems if p.code == "cuda-homes-differ"), "")
 
-    def write(self, is_partial: bool) -> Answers:
-        answers = Answers.start(self.snapshot.include_dirs, is_partial=is_partial)
+    def write(self) -> Answers:
+        answers = Answers.start(self.snapshot.include_dirs)
         for spec in SPECS:
             if self.is_pinned and spec.family == "driver":
                 answers.put_unpinned(spec.id)

@@ -7,11 +7,26 @@ from cudasnap._host import Host
 from cudasnap._selection.select import select
 from cudasnap._snapshot.answers import snapshot_entry, work_out_answers
 
+# Files that change during this many discoveries in a row, as during a long install, are not waited for.
+ATTEMPTS = 3
 
-def discover_entry(key: bytes, host: Host) -> Entry:
-    probe = Probe(host)
-    findings = search(probe)
-    snapshot = select(findings, host.cuda, host.platform)
-    partial = bool(findings.late) or not probe.repeatable
-    answers = work_out_answers(snapshot, host.cuda, is_partial=partial)
-    return snapshot_entry(key, Fingerprint(probe.facts.copy()), snapshot, answers)
+
+def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
+    """The entry for this machine, and the reason not to store it if there is one."""
+    for _ in range(ATTEMPTS):
+        probe = Probe(host)
+        findings = search(probe)
+        snapshot = select(findings, host.cuda, host.platform)
+        answers = work_out_answers(snapshot, host.cuda)
+        if findings.gaps:
+            # Confirming would wait for the same hung mount.
+            flaw = findings.gaps[0].problem.message
+            break
+        changed = probe.files.confirm()
+        if changed is None:
+            return snapshot_entry(key, probe.files.fingerprint, snapshot, answers), None
+        flaw = f"{changed} kept changing"
+    answers.mark_partial()
+    # A copy, since a thread that overran the deadline may still add to the original.
+    fingerprint = Fingerprint(probe.files.fingerprint.stamps.copy())
+    return snapshot_entry(key, fingerprint, snapshot, answers), flaw

@@ -106,7 +106,7 @@ def _check_overrides(snapshot: Snapshot, host: Host) -> dict[str, bytes]:
         if pinned is None or probe.resolve(trace(probe, path)) != probe.resolve(trace(probe, pinned)):
             message = f"{spec.variable} is {path}, which the pinned snapshot does not use"
             raise NotFoundError(message, _DROP_A_CHOICE)
-        stamps |= probe.facts
+        stamps |= probe.files.fingerprint.stamps
     return stamps
 
 

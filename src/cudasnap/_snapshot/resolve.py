@@ -23,8 +23,8 @@ def discover(key: bytes, host: Host, *, force: bool) -> Entry:
         # Imported under the lock, so that only the process which discovers pays for it.
         from cudasnap._snapshot.fresh import discover_entry
 
-        entry = discover_entry(key, host)
-        _store(entry, "discovery was cut short" if is_partial(entry) else None)
+        entry, flaw = discover_entry(key, host)
+        _store(entry, flaw)
         return entry
 
     return store.produce(SNAPSHOTS, key, find_cached, make, wait=LOCK_WAIT)
