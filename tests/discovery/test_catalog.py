@@ -1,11 +1,13 @@
 import pytest
 from cuda import pathfinder
 
-from cudasnap._catalog.advice import install_command
+from cudasnap._catalog import locations, sets
+from cudasnap._catalog.advice import install_command, installer_for, nvrtc_install_command
 from cudasnap._catalog.index import BY_ID, KINDS, SPECS, get_spec, load_order, spec_for_header
+from cudasnap._catalog.releases import TARGETS, release_for_target
 from cudasnap._cli import find
 from cudasnap._discovery.names import parse_library
-from cudasnap._host import OVERRIDE_PREFIXES, Release
+from cudasnap._host import OVERRIDE_PREFIXES, SITE_DIRS, Release
 
 
 def test_ids_and_variables_are_unique():
@@ -15,6 +17,42 @@ def test_ids_and_variables_are_unique():
 def test_the_warm_path_knows_the_same_kinds():
     assert find.KINDS == KINDS
     assert all(spec.variable.startswith(OVERRIDE_PREFIXES) for spec in SPECS)
+
+
+def test_the_warm_path_knows_every_directory_that_makes_a_site_matter():
+    frameworks = [framework.directory for framework in locations.FRAMEWORKS]
+    assert sorted(SITE_DIRS) == sorted(["nvidia", *frameworks, *locations.WHEEL_DIRS_OUTSIDE_NVIDIA])
+
+
+def test_sets_and_driver_files_name_rows_of_the_catalog():
+    members = [*sets.COMPILERS, *sets.NVRTC_SET, *sets.NVCC_SET, *sets.BUILD_ONLY]
+    members += [each for owner, companions in sets.COMPANIONS.items() for each in (owner, *companions)]
+    assert set(members) <= set(BY_ID)
+    driver = {spec.id for spec in SPECS if spec.family == "driver"}
+    assert set(locations.LINUX_DRIVER_FILES) == driver >= set(locations.WINDOWS_DRIVER_FILES)
+
+
+def test_each_target_has_one_release_to_install():
+    targets = [target for each in TARGETS.values() for target in each]
+    assert len(targets) == len(set(targets))
+    assert [release_for_target(target) for target in (35, 70, 90, 120, 999)] == [
+        (11,),
+        (12,),
+        (13,),
+        (12, 9),
+        None,
+    ]
+
+
+def test_an_nvrtc_is_advised_with_the_headers_of_its_release():
+    command = nvrtc_install_command(Release((12, 9)), "pip", "linux-x86_64")
+    wheels = ("nvrtc", "runtime", "nvcc", "cccl")
+    assert command == "pip install " + " ".join(f'"nvidia-cuda-{name}-cu12==12.9.*"' for name in wheels)
+
+
+def test_conda_is_advised_only_where_no_wheel_is_in_use():
+    in_use = [[], ["system"], ["conda", "wheel"], ["conda", "system"]]
+    assert list(map(installer_for, in_use)) == ["pip", "pip", "pip", "conda"]
 
 
 def test_a_library_loads_after_all_that_it_needs():
