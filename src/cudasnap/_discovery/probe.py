@@ -34,14 +34,6 @@ class Probe:
         self._problems: set[Problem] = set()
         self._resolved: dict[str, str] = {}
 
-    # Earlier forms of `files.fingerprint` and `Findings.gaps`, which go with their last callers.
-    repeatable = True
-
-    @property
-    def facts(self) -> dict[str, bytes]:
-        changed = self.files.confirm()
-        return self.files.fingerprint.stamps | ({changed: b"!"} if changed else {})
-
     def getenv(self, name: str) -> str:
         """A variable from the host's key. One that is not listed in `cudasnap._host` reads as unset."""
         return self.host.variables.get(name, "")

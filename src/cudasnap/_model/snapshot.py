@@ -4,8 +4,8 @@ from cudasnap._catalog.index import Kind, Spec, get_spec
 from cudasnap._model import export, messages
 from cudasnap._model.export import dumps
 from cudasnap._model.fields import Component, Rejected, SnapshotFields
-from cudasnap._model.messages import blocker, rejections
-from cudasnap._model.problems import ALL_CUDA, BUILD, Problem
+from cudasnap._model.messages import rejections
+from cudasnap._model.problems import Problem
 
 __all__ = ["Component", "Problem", "Rejected", "Snapshot"]
 
@@ -64,13 +64,8 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         return export.decode(data, cls)
 
 
-# Earlier forms, which go when their last callers have moved to the modules beside this one.
-__all__ += ["ALL_CUDA", "BUILD", "HOMES_DIFFER", "blocker", "dumps", "rejections", "spec_id", "why_missing"]
-HOMES_DIFFER = "CUDA_HOME and CUDA_PATH differ"
-
-
-def spec_id(component: Component) -> str:
-    return component.id
+# Earlier forms, which go when their last callers import from `export` and `messages`.
+__all__ += ["dumps", "rejections", "why_missing"]
 
 
 def why_missing(snapshot: Snapshot, spec: Spec) -> str:

@@ -10,7 +10,6 @@ from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
 from cudasnap._selection.picker import Picker, Rule, belongs_to, beside
 
-REQUIRED = BUILD_REQUIRED  # an earlier name, which goes with its last caller
 _NAMES_IN_MESSAGES = {"tool cicc": "nvvm (cicc)", "bitcode device": "libdevice"}
 
 

@@ -112,8 +112,3 @@ class Findings(msgspec.Struct, frozen=True):
     wheels: dict[str, str] = {}
     sources: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
-
-    @property
-    def late(self) -> tuple[Gap, ...]:
-        """An earlier name, which goes with its last caller."""
-        return self.gaps

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudasnap._catalog.index import BY_ID, SPECS
 from cudasnap._catalog.releases import BUNDLED_HEADERS_SINCE
-from cudasnap._catalog.sets import CORE_HEADERS as CORE_HEADERS
+from cudasnap._catalog.sets import CORE_HEADERS
 from cudasnap._model.problems import Problem, error, note
 from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
