@@ -14,7 +14,13 @@ _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 _RTLD_DI_LINKMAP = 2
+_LONGEST_TEXT = 4096
+_READ_AHEAD = 2 * _LONGEST_TEXT  # so that one read serves all the names that a library needs
+# The parts of the C library are not checked: with one of them damaged, little else would run.
+_C_LIBRARY = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 _DEFAULT_DIRS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+_cached_libdl: ctypes.CDLL | None = None
 
 
 def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
@@ -23,7 +29,7 @@ def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
     With `deep_bind`, the library prefers its own symbols to those that the process already has.
     """
     try:
-        if loaded_path(path) is None and (damaged := _find_cut_short(path)):
+        if damaged := _find_cut_short(path):
             cause = "it" if damaged == path else f"it needs {damaged}, which"
             raise _load_error(path, f"{cause} is cut short", f"reinstall the package that holds {damaged}")
         if sys.platform == "win32":
@@ -49,16 +55,25 @@ def loaded_path(name: str) -> str | None:
         buffer = ctypes.create_unicode_buffer(32768)
         handle = ctypes.c_void_p(kernel32.GetModuleHandleW(name))
         return buffer.value if handle and kernel32.GetModuleFileNameW(handle, buffer, len(buffer)) else None
-    try:
-        handle = ctypes.c_void_p(ctypes.CDLL(name, os.RTLD_NOLOAD)._handle)
-    except (OSError, UnicodeError):
+    libdl = _libdl()
+    handle = ctypes.c_void_p(libdl.dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD))
+    if not handle:
         return None
     link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name
-    libdl = ctypes.CDLL(None)
-    if not hasattr(libdl, "dlinfo"):  # before glibc 2.34
-        libdl = ctypes.CDLL("libdl.so.2")
     libdl.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
     return os.fsdecode(link_map[1])
+
+
+def _libdl() -> ctypes.CDLL:
+    """The loader's own functions. Called directly, they take a fraction of the time of making a CDLL."""
+    global _cached_libdl
+    if _cached_libdl is None:
+        libdl = ctypes.PyDLL(None)
+        if not hasattr(libdl, "dlinfo"):  # before glibc 2.34
+            libdl = ctypes.PyDLL("libdl.so.2")
+        libdl.dlopen.restype = ctypes.c_void_p
+        _cached_libdl = libdl
+    return _cached_libdl
 
 
 def _load_error(path: str, cause: str, hint: str) -> Exception:
@@ -85,7 +100,7 @@ class _LibraryFile:
         self.runpath: list[str] = []
         self.is_cut_short = False
         self._mapped: list[tuple[int, int, int]] = []  # each part's address, offset in the file, and size
-        with open(path, "rb") as self._file:
+        with open(path, "rb", buffering=_READ_AHEAD) as self._file:
             self._size = os.fstat(self._file.fileno()).st_size
             magic = self._file.read(len(_ELF_64_LITTLE_ENDIAN))
             self.is_library = magic.startswith((_ELF_64_LITTLE_ENDIAN, b"MZ"))
@@ -147,7 +162,7 @@ class _LibraryFile:
         return b""
 
     def _text_at(self, address: int) -> str:
-        return os.fsdecode(self._bytes_at(address, 4096).partition(b"\0")[0])
+        return os.fsdecode(self._bytes_at(address, _LONGEST_TEXT).partition(b"\0")[0])
 
     def _dirs_at(self, address: int) -> list[str]:
         origin = os.path.dirname(self.path)
@@ -165,15 +180,19 @@ def _rows(table: bytes, size: int) -> list[bytes]:
 
 def _find_cut_short(path: str) -> str | None:
     """The first file that is cut short among a library and all that the loader would open with it."""
+    try:
+        first = _LibraryFile(path)
+    except (FileNotFoundError, PermissionError):
+        return None  # the loader says so, unless it has the library already
     # Each library comes with the rpath of those that led to it, which the loader searches too.
-    pending: list[tuple[_LibraryFile, list[str]]] = [(_LibraryFile(path), [])]
+    pending: list[tuple[_LibraryFile, list[str]]] = [(first, [])]
     seen: set[str] = set()
     for library, inherited_rpath in pending:
         if library.is_cut_short:
             return library.path
         rpath = inherited_rpath if library.runpath else library.rpath + inherited_rpath
         for name in library.needs:
-            if name not in seen and loaded_path(name) is None:
+            if name not in seen and not name.startswith(_C_LIBRARY) and loaded_path(name) is None:
                 needed = _search(name, [] if library.runpath else rpath, library.runpath)
                 if needed is not None:  # otherwise the loader says what is missing
                     pending.append((needed, rpath))
@@ -204,7 +223,7 @@ def _first_readable(name: str, directories: list[str]) -> _LibraryFile | None:
 def _cached_dirs(name: str) -> list[str]:
     """The directories in which the loader's cache lists a name. It holds each path as a C string."""
     try:
-        with open("/etc/ld.so.cache", "rb") as file:
+        with open("/etc/ld.so.cache", "rb", buffering=0) as file:
             before_each = file.read().split(b"/" + os.fsencode(name) + b"\0")[:-1]
     except (FileNotFoundError, PermissionError):
         return []

@@ -27,6 +27,7 @@ DIGEST_SIZE = 16
 PRESENT = b"+"
 ABSENT = b"-"
 UNKNOWN = b"?"  # the path could not be examined just now; no recorded stamp matches this
+_STAMP_FORMAT = PRESENT + b"%d %d %d %d;"
 
 # A digest of the package's source, which hatch_build.py writes here when it builds a wheel.
 BUILT_FROM = ""
@@ -119,7 +120,7 @@ def encode(text: str) -> bytes:
 
 
 def stamp_of(status: os.stat_result) -> bytes:
-    return b"+%d %d %d %d;" % (status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return _STAMP_FORMAT % (status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def stamp(path: str) -> bytes:
@@ -191,8 +192,17 @@ class Fingerprint:
 
     def first_change(self) -> str | None:
         """A path that is no longer as it was, or None if all are."""
+        stat = os.stat
         for path, recorded in self.stamps.items():
-            if not stamp(path).startswith(recorded):
+            # `stamp` is written out here, because this loop is a quarter of a hit.
+            try:
+                s = stat(path)
+                now = _STAMP_FORMAT % (s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns)
+            except FileNotFoundError:
+                now = ABSENT
+            except (OSError, ValueError):
+                now = stamp(path)
+            if now != recorded and not now.startswith(recorded):
                 return path
         for path, (limit, recorded_digest) in self.contents.items():
             try:

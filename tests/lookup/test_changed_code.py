@@ -28,11 +28,23 @@ def install(directory, form, added_to_catalog):
     return shutil.make_archive(directory, "zip", directory) if form == "zip" else directory
 
 
+def discovers(machine):
+    """Whether a new process's lookup writes an entry."""
+
+    def entries():
+        return {path: path.stat().st_mtime_ns for path in machine.cache.rglob("*.entry")}
+
+    before = entries()
+    assert machine.run("cudasnap.find_library('nvrtc'); result = cudasnap.__file__").startswith(
+        str(machine.base)
+    )
+    return entries() != before
+
+
 @pytest.mark.parametrize("form", ["directory", "zip", "without sources"])
 def test_a_copy_with_another_catalog_does_not_read_the_old_entry(machine, form):
     machine.add_wheels("12.9")
     machine.sites.append(install(machine.base / "copy", form, ""))
-    assert machine.run("result = cudasnap.__file__").startswith(str(machine.base))
-    assert [machine.lookup().was_hit, machine.lookup().was_hit] == [False, True]
+    assert [discovers(machine), discovers(machine)] == [True, False]
     install(machine.base / "copy", form, NEW_ROW_ORDER)
-    assert [machine.lookup().was_hit, machine.lookup().was_hit] == [False, True]
+    assert [discovers(machine), discovers(machine)] == [True, False]
