@@ -210,7 +210,9 @@ def test_running_out_of_descriptors_is_never_reported_as_absence(machine):
 def test_without_threads_or_an_event_loop_the_sources_run_in_turn(machine, sabotage):
     machine.add_wheels("12.9")
     code = f"""
-        import cudasnap
+        import cudasnap, os, time
+        listdir = os.listdir
+        os.listdir = lambda path: time.sleep(0.02) or listdir(path)  # a quick search needs only one thread
         def fail(error):
             def call(*arguments):
                 raise error

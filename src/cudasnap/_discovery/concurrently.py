@@ -2,16 +2,16 @@
 
 import _imp
 import threading
-import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 # On a local disk, threads only fight over the GIL. So one thread works alone for this many seconds, and each
-# task that it has not reached by then gets a thread of its own.
+# task that it has not reached by then gets a thread of its own. Only then is anyio imported.
 HEAD_START = 0.015
 # How a thread or an event loop fails to start: at exit, or at a limit on threads, descriptors or memory.
 _START_FAILURES = (RuntimeError, OSError, ImportError, MemoryError, ExceptionGroup)
@@ -37,16 +37,14 @@ def run_concurrently(tasks: Mapping[_Key, Callable[[], _Result]], deadline: floa
             except BaseException as error:
                 errors.append(error)
 
-    def run_event_loop() -> None:
-        with suppress(*_START_FAILURES):
-            _run_in_threads(run_waiting_tasks, lambda: len(waiting), deadline)
-
     if not _may_hold_import_lock():
-        # The loop has its own thread because the caller's may be running one already, as in Jupyter.
         with suppress(*_START_FAILURES):
-            thread = threading.Thread(target=run_event_loop, name="cudasnap", daemon=True)
-            thread.start()
-            thread.join()
+            first = _start_thread(run_waiting_tasks)
+            first.join(HEAD_START)
+            if first.is_alive():
+                wait_for_first = partial(first.join, deadline)
+                if not _run_in_task_group([wait_for_first, *[run_waiting_tasks] * len(waiting)], deadline):
+                    wait_for_first()
     run_waiting_tasks()  # whatever no thread could take
     if errors:
         raise errors[0]
@@ -58,36 +56,56 @@ def _may_hold_import_lock() -> bool:
     if hasattr(_imp, "lock_held"):
         return _imp.lock_held()
     # That function is private. The stack tells the same, more slowly: hooks are called by `_find_spec`.
+    import traceback
+
     return any(frame.f_code.co_name.endswith("find_spec") for frame, _ in traceback.walk_stack(None))
 
 
-def _run_in_threads(work: Callable[[], None], count_waiting: Callable[[], int], deadline: float) -> None:
+def _start_thread(job: Callable[[], None]) -> threading.Thread:
+    # Not one of anyio's worker threads: they linger for ten seconds, and a later fork would warn of them.
+    thread = threading.Thread(target=job, name="cudasnap", daemon=True)
+    thread.start()
+    return thread
+
+
+def _run_in_task_group(jobs: list[Callable[[], None]], deadline: float) -> bool:
+    """Give each job a thread, and wait for all or for the deadline. False if something could not start."""
+    completed = threading.Event()
+
+    def run_event_loop() -> None:
+        with suppress(*_START_FAILURES):
+            import anyio
+
+            anyio.run(_wait_for_jobs, jobs, deadline)
+            completed.set()
+
+    # The loop has its own thread because the caller's may be running one already, as in Jupyter.
+    with suppress(*_START_FAILURES):
+        _start_thread(run_event_loop).join()
+    return completed.is_set()
+
+
+async def _wait_for_jobs(jobs: list[Callable[[], None]], deadline: float) -> None:
     import asyncio
 
     import anyio
 
-    async def work_in_a_thread(done: anyio.Event) -> None:
-        loop = asyncio.get_running_loop()
+    loop = asyncio.get_running_loop()
+
+    async def wait_for(job: Callable[[], None]) -> None:
+        done = anyio.Event()
 
         def run() -> None:
-            work()
+            job()
             with suppress(RuntimeError):  # the deadline passed, and the loop is closed
                 loop.call_soon_threadsafe(done.set)
 
-        # Not anyio's worker threads: they linger for ten seconds, and a later fork would warn of them.
-        thread = threading.Thread(target=run, name="cudasnap-worker", daemon=True)
-        thread.start()
-        # Shielded: if another thread cannot start, this one's task must still be waited for.
+        thread = _start_thread(run)
+        # Shielded: if another thread cannot start, this one's job must still be waited for.
         with anyio.move_on_after(deadline, shield=True):
             await done.wait()
             thread.join()
 
-    async def main() -> None:
-        async with anyio.create_task_group() as group:
-            group.start_soon(work_in_a_thread, first_done := anyio.Event())
-            with anyio.move_on_after(HEAD_START):
-                await first_done.wait()
-            for _ in range(count_waiting()):
-                group.start_soon(work_in_a_thread, anyio.Event())
-
-    anyio.run(main)
+    async with anyio.create_task_group() as group:
+        for job in jobs:
+            group.start_soon(wait_for, job)
