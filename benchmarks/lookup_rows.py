@@ -60,7 +60,7 @@ for find, names in (
 PEER_EVERY_NAME, PEER_INVENTORY = PEER_LOADS + PEER_FINDS, PEER_SEARCHES + PEER_FINDS
 DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
 SLOW_DISK = """
-import builtins, os, time
+import os, time
 import anyio, asyncio, cudasnap._discovery.search as discovery
 from cudasnap._discovery.probe import Probe
 from cudasnap._host import Host
@@ -68,7 +68,7 @@ host = Host()
 discovery.search(Probe(host))
 def slowed(function):
     return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
-os.stat, os.lstat, os.listdir, builtins.open = map(slowed, (os.stat, os.lstat, os.listdir, open))
+os.stat, os.lstat, os.listdir, os.open = map(slowed, (os.stat, os.lstat, os.listdir, os.open))
 if {serial}:
     discovery.run_concurrently = lambda tasks, deadline: {{name: task() for name, task in tasks.items()}}
 """

@@ -17,9 +17,10 @@ COMPILE = f"import cudasnap; program = cudasnap.compile({SOURCE!r}, 'put', arch=
 LOOKUP = "import cudasnap; cudasnap.find_library('nvrtc')"
 # Real compiles would take minutes, so the others are the real kernel's entry under other keys.
 FILL = """
-from cudasnap._store import publish as store
+from cudasnap._entry import Entry, Fingerprint
+from cudasnap._store.publish import publish
 for number in range({count} - 1):
-    store.publish("kernels", store.make_entry(b"%d" % number, {{}}, {{}}, program.binary))
+    publish("kernels", Entry(b"%d" % number, Fingerprint(), {{}}, program.binary))
 """
 
 

@@ -446,7 +446,7 @@ def digest_sources(package: str) -> str:
     Only a copy that no build has marked, such as a checkout, pays for this.
     """
     files = {}
-    for directory, subdirectories, names in os.walk(package):
+    for directory, subdirectories, names in os.walk(package, onerror=_raise_unless_lasting):
         subdirectories[:] = [name for name in subdirectories if name != "__pycache__"]
         for name in names:
             if not name.startswith("."):  # an editor's lock or swap file
@@ -455,6 +455,11 @@ def digest_sources(package: str) -> str:
     if not any(name.startswith("_entry.") for name in files):
         return ""
     return digest(b"\0".join(encode(name) + b"\0" + files[name] for name in sorted(files)))
+
+
+def _raise_unless_lasting(error: OSError) -> None:
+    if not is_lasting(error):
+        raise error
 
 
 def _holder_of(package: str) -> str:

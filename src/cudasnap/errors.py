@@ -1,8 +1,6 @@
 """The exceptions. Each gives the fact and the value in `message`, and the next step in `hint`."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+import cudasnap
 
 
 class ExplainedError(Exception):
@@ -14,7 +12,9 @@ class ExplainedError(Exception):
         hint: The next step, in one line, or None if there is none to give.
     """
 
-    def __init__(self, message: str, hint: str | None = None, details: "Iterable[str]" = ()) -> None:
+    def __init__(
+        self, message: str, hint: str | None = None, details: "cudasnap._hints.Iterable[str]" = ()
+    ) -> None:
         # Pickle restores the attributes after it has called the class with `args`.
         self.message = message
         self.hint = hint

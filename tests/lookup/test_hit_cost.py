@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import typing
+from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
@@ -106,3 +107,7 @@ def test_without_cpythons_private_hash_the_cache_still_works(machine):
 )
 def test_the_type_hints_of_a_lookup_resolve(name):
     assert typing.get_type_hints(getattr(cudasnap, name))["cuda"] == str | None
+
+
+def test_the_type_hints_of_an_error_resolve():
+    assert typing.get_type_hints(cudasnap.NotFoundError.__init__)["details"] == Iterable[str]

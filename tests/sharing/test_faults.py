@@ -37,7 +37,7 @@ def test_a_writer_killed_at_any_system_call_leaves_the_next_process_the_right_an
             calls = itertools.count()
 
             def count(frame, event, function):
-                writing = frame.f_globals["__name__"] in ("cudasnap._store.publish", "cudasnap._store.files")
+                writing = frame.f_globals["__name__"] in ("cudasnap._store.publish", "cudasnap._store.lock")
                 if event == "c_return" and writing and function.__module__ in ("posix", "io", "_io", None):
                     if function.__name__ not in ("join", "hex", "encode", "items") and next(calls) == point:
                         os.kill(os.getpid(), 9)

@@ -127,7 +127,7 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
         assert "pinned" in str(error)
 
 
-ENTRY = store.make_entry(b"key", {"/absent": b"-"}, {"library x": ["found", "", "/lib/x"]}, b"\0body\n")
+ENTRY = cache.Entry(b"key", cache.Fingerprint({"/absent": b"-"}), {"x": ("/lib/x", "")}, b"\0body\n")
 STORED = ENTRY.to_bytes()
 
 

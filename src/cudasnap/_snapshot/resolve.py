@@ -2,7 +2,7 @@
 
 from cudasnap._entry import SNAPSHOTS, Answers, Entry, debug, read_current
 from cudasnap._host import Host
-from cudasnap._store import publish as store
+from cudasnap._store.publish import find_or_make, publish
 from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ def discover(key: bytes, host: Host, *, force: bool) -> Entry:
         _store(entry, flaw)
         return entry
 
-    return store.produce(SNAPSHOTS, key, find_cached, make, wait=LOCK_WAIT)
+    return find_or_make(SNAPSHOTS, key, find_cached, make, wait=LOCK_WAIT)
 
 
 def is_partial(entry: Entry) -> bool:
@@ -57,5 +57,5 @@ def entry_for(snapshot: "Snapshot", cuda: str | None = None) -> Entry:
 
 
 def _store(entry: Entry, reason_not_to: str | None) -> None:
-    if reason := reason_not_to or store.publish(SNAPSHOTS, entry):
+    if reason := reason_not_to or publish(SNAPSHOTS, entry):
         debug("snapshot", f"not stored: {reason}")

@@ -1,85 +1,10 @@
-"""The two kinds of file that lie beside entries: temporary ones, and locks."""
+"""The names of temporary files, which writers and pruning agree on."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    LockState = Literal["held", "busy", "unsupported"]
-
-CREATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
-
-# By descriptor, the lock files that this process has open.
-_open_locks: dict[int, str] = {}
-# The lock files that this process's parent had open when it forked.
-_parents_locks: set[str] = set()
+from cudasnap._store.lock import try_lock as try_lock  # for callers that have not moved to `lock`
 
 
 def temporary_name(path: str) -> str:
-    """Where to build a file or directory before renaming it to `path`. Pruning knows these names."""
+    """Where to build a file or directory before renaming it to `path`."""
     return f"{path}.{os.urandom(6).hex()}.tmp"
-
-
-@contextmanager
-def try_lock(path: str) -> "Iterator[LockState]":
-    """Hold a lock file for the block and then remove it, unless it is busy or locking fails outright."""
-    descriptor, process = None, os.getpid()
-    state: LockState = "unsupported"
-    try:
-        # Late in the interpreter's shutdown, an import raises ImportError or RuntimeError.
-        with suppress(OSError, ImportError, RuntimeError):
-            # FileLock would leave an audit hook in the caller's process for good. These functions do not.
-            from filelock import lock_descriptor, unlock_descriptor
-
-            descriptor = os.open(path, CREATE, 0o600)
-            _open_locks[descriptor] = path
-            is_locked = lock_descriptor(descriptor, blocking=False)
-            state = "held" if is_locked and not _was_removed(descriptor, path) else "busy"
-        yield state
-    finally:
-        # A child that was forked inside the block has closed the descriptor, and the lock is its parent's.
-        if descriptor is not None and process == os.getpid():
-            if state == "held" and sys.platform != "win32":
-                _remove(path)
-            with suppress(OSError):
-                unlock_descriptor(descriptor)  # closing is not enough if C code forked, which runs no handler
-            _open_locks.pop(descriptor, None)
-            with suppress(OSError):
-                os.close(descriptor)
-            if state == "held" and sys.platform == "win32":
-                _remove(path)  # Windows removes a file only while nobody has it open
-
-
-def was_parents_lock(path: str) -> bool:
-    """Whether this is a forked child whose parent held, or was trying for, a lock file when it forked."""
-    return path in _parents_locks
-
-
-def _close_parents_locks() -> None:
-    """A child shares the lock through the descriptor, and would keep it if its parent were killed."""
-    while _open_locks:
-        descriptor, path = _open_locks.popitem()
-        _parents_locks.add(path)
-        with suppress(OSError):
-            os.close(descriptor)
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_close_parents_locks)
-
-
-def _was_removed(descriptor: int, path: str) -> bool:
-    """Whether the last holder removed this file, so that a newcomer may hold its successor."""
-    try:
-        return not os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except OSError:
-        return True
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)

@@ -1,16 +1,18 @@
-"""Writing the cache: making entries, the lock that saves duplicate work, and publishing by rename.
+"""Writing the cache: publishing an entry by rename.
 
 Nothing here raises for a cache that is full, read-only or missing. That costs time and nothing else.
 """
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from cudasnap._entry import Entry, Fingerprint, bucket_dir, entry_name, is_trusted, read_variable
-from cudasnap._store.files import CREATE, temporary_name, try_lock, was_parents_lock
+from cudasnap._store.files import temporary_name
+from cudasnap._store.lock import make_once
 from cudasnap._store.prune import after_write
+
+_CREATE_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def make_entry(
@@ -55,7 +57,7 @@ def publish(bucket: str, entry: Entry) -> str | None:
     path, data = os.path.join(directory, entry_name(entry.key)), entry.to_bytes()
     temporary, failure = temporary_name(path), None
     try:
-        with open(os.open(temporary, CREATE | os.O_EXCL, 0o644), "wb") as file:
+        with open(os.open(temporary, _CREATE_NEW, 0o644), "wb") as file:
             file.write(data)
         with suppress(OSError):
             os.rmdir(path)  # a directory in the entry's place would fail every rename
@@ -68,30 +70,17 @@ def publish(bucket: str, entry: Entry) -> str | None:
     return failure
 
 
-def produce(
-    bucket: str, key: bytes, look: Callable[[], Entry | str], build: Callable[[], Entry], *, wait: float
+def find_or_make(
+    bucket: str, key: bytes, find_cached: Callable[[], Entry | str], make: Callable[[], Entry], *, wait: float
 ) -> Entry:
-    """Run `build`, which publishes, unless another process gets there first and `look` finds its entry.
+    """The entry for a key, made by only one of the processes that miss it at once.
 
-    After `wait` seconds, or where locks do not work, build anyway: the lock only saves duplicate work.
+    `make` publishes the entry. The others wait up to `wait` seconds for `find_cached` to find it.
     """
     directory = writable_bucket(bucket)
     if directory is None:
-        return build()
-    lock = os.path.join(directory, entry_name(key) + ".lock")
-    deadline, pause, was_released = time.monotonic() + wait, 0.005, False
-    while True:
-        with try_lock(lock) as state:
-            # A waiter looks without the lock, so that hundreds of them do not queue for it in turn.
-            if isinstance(entry := look(), Entry):
-                return entry
-            if state == "held" and was_released:
-                # The holder finished and stored nothing, as on a full disk. So would each waiter in turn.
-                break
-            # The parent of a forked child may be waiting for that child before it goes on.
-            if state != "busy" or was_parents_lock(lock) or time.monotonic() > deadline:
-                return build()
-        time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
-        was_released = not os.path.lexists(lock)  # a killed holder leaves the file
-    return build()
+        return make()
+    return make_once(os.path.join(directory, entry_name(key) + ".lock"), find_cached, make, wait=wait)
+
+
+produce = find_or_make  # for callers that have not moved to that name
