@@ -75,10 +75,12 @@ def backend(request, tmp_path_factory):
 @pytest.fixture
 def gpu(backend):
     if not CHANNEL:
-        return backend
-    from launch.rig import Rig
+        yield backend
+        return
+    from launch.rig import Rig, reset_streams
 
-    return Rig()
+    yield Rig()
+    reset_streams()
 
 
 def pytest_pyfunc_call(pyfuncitem):

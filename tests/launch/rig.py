@@ -129,12 +129,22 @@ class Rig:
         graph = cu("cuGraphInstantiate", cu("cuStreamEndCapture", stream), 0)
 
 
+# By framework and device. A launch with no arrays follows them too, so each test must leave them at 0.
+CURRENT_STREAMS = {name: dict.fromkeys(range(4), 0) for name in ("torch", "cupy")}
+
+
+def reset_streams():
+    for streams in CURRENT_STREAMS.values():
+        streams.update(dict.fromkeys(streams, 0))
+
+
 def torch_on_stand_in():
     """CPU torch, made to accept CUDA tensors. Returns it, and each device's current stream to set."""
     import torch
 
-    streams = dict.fromkeys(range(4), 0)
+    streams = CURRENT_STREAMS["torch"]
     torch.cuda._lazy_init = lambda: None
+    torch.cuda.is_initialized = lambda: True
     torch._C._cuda_getCurrentRawStream = streams.__getitem__
     return torch, streams
 
@@ -143,7 +153,7 @@ def cupy_on_stand_in():
     """CuPy, whose runtime does not start here. Returns it, and each device's current stream to set."""
     import cupy
 
-    streams = dict.fromkeys(range(4), 0)
+    streams = CURRENT_STREAMS["cupy"]
     cupy.cuda.get_current_stream = lambda device_id: cupy_stream(streams[device_id])
     return cupy, streams
 

@@ -1,13 +1,11 @@
 """Pointer arguments, through each protocol."""
 
 import ctypes
-from unittest import mock
+import sys
 
 import numpy as np
 import pytest
 from launch.rig import Exported, cu
-
-from cudasnap._runtime.shape import read_shape
 
 ONE = {"grid": 1, "block": 4}
 IDIOMS = """
@@ -71,10 +69,14 @@ def test_host_memory_and_other_objects_are_refused(gpu):
 @protocols
 def test_a_repeated_launch_skips_the_general_path(gpu, wrap):
     saxpy, x, y = gpu.kernel(), gpu.array(np.array(1, "f4")), gpu.array([0])
-    with mock.patch("cudasnap._runtime.launcher.read_shape", wraps=read_shape) as general:
+    called = []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
         for _ in range(3):
             saxpy(2.0, wrap(x), wrap(y), 1, **ONE)
-    assert general.call_count <= 1
+    finally:
+        sys.setprofile(None)
+    assert called.count("read_shape") == 1
     assert y.get() == [6]
 
 
@@ -95,7 +97,7 @@ def test_ordinary_idioms(gpu):
     kernel, out = gpu.kernel(IDIOMS, "idioms"), gpu.array([0] * 5)
     particles = np.array([((0, 0, 0), 1), ((0, 0, 0), 42)], PARTICLE)
     any_array, rows, text = gpu.array([9], "i2"), gpu.array(range(8)), gpu.array([65], "u1")
-    for structs in (particles, particles.view("i4"), particles.view("u1")):
+    for structs in (particles, particles.view("V16"), particles.view("u1")):
         kernel(any_array, rows, gpu.array(structs), text, None, out, **ONE)
         assert out.get().tolist() == [9, 5, 42, 65, -1]
     with pytest.raises(ValueError, match=r"\(const float4\* rows\): .* not a multiple of 16"):

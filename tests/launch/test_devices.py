@@ -237,3 +237,38 @@ def test_a_binary_for_another_gpu_says_so(gpu):
     arch = "sm_75" if gpu.attribute("COMPUTE_CAPABILITY_MAJOR") != 7 else "sm_80"
     with pytest.raises(cudasnap.LaunchError, match=rf"compiled for {arch}, and is to run on device 0"):
         gpu.kernel(SAXPY, arch=arch)(1.0, None, None, 0, **ONE)
+
+
+def test_launch_bounds_lower_the_limit(gpu):
+    for output in ("binary", "ptx"):
+        kernel = gpu.kernel('extern "C" __global__ void __launch_bounds__(64) few() {}', "few", output=output)
+        for _ in range(2):
+            kernel(grid=1, block=64)
+        with pytest.raises(cudasnap.LaunchError, match="65 threads, and this kernel's limit is 64"):
+            kernel(grid=1, block=65)
+
+
+def test_a_type_that_is_named_after_the_architecture_is_the_same_on_each_gpu(gpu):
+    gpu.need_two()
+    source = """
+    #define JOIN(a, b) a##b
+    #define VERSIONED(arch) JOIN(v, arch)
+    inline namespace VERSIONED(__CUDA_ARCH__) { struct Pair { int key; float value; }; }
+    extern "C" __global__ void value_of(Pair pair, float* out) { *out = pair.value; }
+    """
+    kernel = gpu.kernel(source, "value_of")
+    for device in (0, 1):
+        out = gpu.array([0], device=device)
+        kernel(np.array((1, 2), "i4,f4"), out, **ONE)
+        assert out.get() == [2]
+
+
+def test_each_program_has_its_own_variables_and_a_repeated_compile_loads_nothing(gpu):
+    source = '__device__ int count; extern "C" __global__ void bump(int* out) { *out = ++count; }'
+    out, loads = gpu.array([0], "i4"), gpu.counter("loads")
+    before, counts = loads.value, []
+    for comment in ("// first", "// second", "// first", "// first"):
+        gpu.kernel(source + comment, "bump")(out, **ONE)
+        counts.append(out.get().item())
+    assert counts == [1, 1, 2, 3]
+    assert loads.value == before + 2

@@ -95,12 +95,14 @@ def test_examples(gpu, name, capsys):
 @pytest.mark.parametrize("toolkit", [wheels.CU124, wheels.CU130], ids=["12", "13"])
 def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
     standin.build_driver(tmp_path, toolkit)  # gcc compares each prototype with cuda.h
-    code = "".join(path.read_text() for path in (ROOT / "src/cudasnap/_runtime").glob("*.py"))
-    called = set(re.findall(r'[."](cu[A-Z]\w+)', code))
+    code = {path.name: path.read_text() for path in (ROOT / "src/cudasnap/_runtime").rglob("*.py")}
+    calls = {name: set(re.findall(r'[."](cu[A-Z]\w+)', text)) for name, text in code.items()}
+    called = calls.pop("driver.py")
+    assert not any(calls.values())
     typedefs = (standin.include_dir(toolkit) / "cudaTypedefs.h").read_text()
     old = {name for name, since in re.findall(r"PFN_(cu\w+?)_v(\d{4,})", typedefs) if int(since) <= 12000}
     assert "cuLaunchKernelEx" in called
-    assert called <= old
+    assert called - old == {"cuStreamGetGreenCtx", "cuCtxFromGreenCtx"}  # only for streams of those
 
 
 def test_a_gpu_newer_than_nvrtc_runs_ptx(gpu_machine):

@@ -130,4 +130,4 @@ def test_an_overload_is_launched_and_shown_by_its_name(gpu):
     ],
 )
 def test_only_a_certain_name_is_given(source, names):
-    assert parameter_names(source, "ns::k<int>", len(names)) == names
+    assert parameter_names(f"namespace ns {{\n{source}", "ns::k", len(names)) == names

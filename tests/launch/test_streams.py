@@ -78,3 +78,13 @@ def test_what_is_not_a_stream_is_refused(gpu):
     for stream, error in (("default", TypeError), (True, TypeError), (-1, ValueError)):
         with pytest.raises(error, match="stream"):
             gpu.kernel()(1.0, None, None, 0, **ONE, stream=stream)
+
+
+def test_the_per_thread_stream_is_not_the_legacy_one(gpu):
+    saxpy, x, y, per_thread = gpu.kernel(), gpu.array([1]), gpu.array([0]), 2
+    with gpu.capture(per_thread) as replay:
+        for _ in range(2):
+            saxpy(1.0, x.address, y.address, 1, **ONE, stream=per_thread)
+    assert y.get() == [0]
+    replay()
+    assert y.get(per_thread) == [2]

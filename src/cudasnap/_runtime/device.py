@@ -1,111 +1,56 @@
-"""Devices, and the context in which to use one. What is current is asked each time, never remembered."""
+"""The GPU to compile for when no `arch` is given. A cached compile runs this module, so it imports little.
 
-import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+Once the driver is initialised, a forked worker can no longer use CUDA. A compile therefore asks NVML,
+NVIDIA's management library, which GPU would be the first. Among unlike GPUs that can be a guess, which is
+safe: the program is compiled again for whichever GPU it is launched on.
+"""
 
-from cudasnap._runtime.driver import api, call
+import os
 
-Dims = tuple[int, int, int]
-
-_DEVICE_MEMORY = 2  # CU_MEMORYTYPE_DEVICE
-_retained: dict[int, object] = {}
-
-
-@dataclass(frozen=True, slots=True)
-class Device:
-    index: int
-    handle: Any
-    name: str
-    capability: tuple[int, int]
-    max_grid: tuple[int, ...]
-    max_block: tuple[int, ...]
-    max_shared: int  # for one block, after opting in
-    multiprocessors: int
-    clusters: bool
-    cooperative: bool
-
-    def __str__(self) -> str:
-        return "device {} ({}, sm_{}{})".format(self.index, self.name, *self.capability)
-
-
-@functools.cache
-def devices() -> tuple[Device, ...]:
-    return tuple(map(_describe, range(call("cuDeviceGetCount"))))
-
-
-def _describe(index: int) -> Device:
-    handle = call("cuDeviceGet", index)
-
-    def read(name: str) -> int:
-        attribute = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(call("cuDeviceGetAttribute", attribute, handle))
-
-    return Device(
-        index,
-        handle,
-        call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(errors="replace"),
-        (read("COMPUTE_CAPABILITY_MAJOR"), read("COMPUTE_CAPABILITY_MINOR")),
-        tuple(read(f"MAX_GRID_DIM_{axis}") for axis in "XYZ"),
-        tuple(read(f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ"),
-        read("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
-        read("MULTIPROCESSOR_COUNT"),
-        bool(read("CLUSTER_LAUNCH")),
-        bool(read("COOPERATIVE_LAUNCH")),
-    )
-
-
-def current_device() -> int | None:
-    """The device of this thread's context, or None if it has no context."""
-    status, handle = api().cuCtxGetDevice()
-    return None if status else int(handle)
+from cudasnap._runtime import nvml
+from cudasnap._runtime.driver import loaded_driver
+from cudasnap._runtime.driver_errors import NO_DEVICE_HINT, DriverError
 
 
 def current_capability() -> tuple[int, int]:
-    """The compute capability of the current device, or of the first. No context is created."""
-    return devices()[current_device() or 0].capability
+    """The compute capability of the current device, or else of the first. LaunchError if there is none."""
+    driver = loaded_driver()
+    if not driver.is_initialised():
+        if capability := _first_capability():
+            return capability
+        driver.initialise()
+    return driver.capability(driver.current_device() or 0)
 
 
-def device_of_context(context: object) -> int:
-    with pushed(context):
-        return int(call("cuCtxGetDevice"))
+def _first_capability() -> tuple[int, int] | None:
+    """The capability of the GPU that CUDA will number 0, or None if only the driver can tell."""
+    gpus = nvml.list_gpus()
+    if not gpus:
+        return None
+    if os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        # By default CUDA puts the GPU that it thinks fastest first, and keeps the rest in bus order.
+        fastest = max(gpus, key=lambda gpu: gpu.capability)
+        gpus = [fastest, *(gpu for gpu in gpus if gpu is not fastest)]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    partitioned = [gpu for gpu in gpus if gpu.mig_uuids]
+    if visible is None:
+        return (partitioned or gpus)[0].capability  # CUDA prefers a MIG instance to a whole GPU
+    first = visible.partition(",")[0].strip()
+    if first.isascii() and first.isdigit():
+        if int(first) < len(gpus):
+            return gpus[int(first)].capability
+        if partitioned:
+            return partitioned[0].capability  # the number may count MIG instances
+    elif first and not first.startswith("-"):
+        return _capability_by_uuid(first, gpus)
+    # A failed initialisation would be remembered, even by a worker that sets the variable for itself.
+    error = DriverError(f"CUDA_VISIBLE_DEVICES={visible!r} names no GPU", NO_DEVICE_HINT)
+    error.status = "CUDA_ERROR_NO_DEVICE"
+    raise error
 
 
-def locate_address(address: int) -> tuple[bool, int | None]:
-    """Whether a kernel can reach this address, and its device. Pinned and managed memory suit any."""
-    wanted = _pointer_attributes()
-    found = call("cuPointerGetAttributes", len(wanted), wanted, address)
-    if found[0] != _DEVICE_MEMORY:
-        return bool(found[0]), None
-    return True, 0 if len(found) == 1 else None if found[1] else found[2]
-
-
-@functools.cache
-def _pointer_attributes() -> list[object]:
-    """Each costs more than a launch, and with one device the first says enough."""
-    names = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL") if len(devices()) > 1 else ("MEMORY_TYPE",)
-    return [getattr(api().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
-
-
-@contextmanager
-def pushed(context: object) -> Iterator[None]:
-    call("cuCtxPushCurrent", context)
-    try:
-        yield
-    finally:
-        call("cuCtxPopCurrent")
-
-
-def context_for(device: Device) -> object:
-    """The caller's context if it is on this device, as for the CUDA runtime; else the primary context."""
-    if current_device() == device.index:
-        return call("cuCtxGetCurrent")
-    # Retained anew, since that revives a context that cudaDeviceReset destroyed. One reference is kept:
-    # releasing the last would destroy the context under the running kernel.
-    context = call("cuDevicePrimaryCtxRetain", device.handle)
-    ours = object()
-    if _retained.setdefault(device.index, ours) is not ours:
-        call("cuDevicePrimaryCtxRelease", device.handle)
-    return context
+def _capability_by_uuid(given: str, gpus: list[nvml.Gpu]) -> tuple[int, int] | None:
+    """A UUID may be cut short. An older way to name a MIG instance is MIG-<its GPU's UUID>/1/0."""
+    start = given.removeprefix("MIG-").partition("/")[0] if given.startswith("MIG-GPU-") else given
+    named = [gpu for gpu in gpus if any(uuid.startswith(start) for uuid in (gpu.uuid, *gpu.mig_uuids))]
+    return named[0].capability if len(named) == 1 else None

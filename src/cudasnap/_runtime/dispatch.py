@@ -11,16 +11,23 @@ _MAX_VARIANTS = 64
 
 
 class Dispatcher:
-    def __init__(self, launcher: Launcher, route: Callable[[object], None]) -> None:
+    """Holds one kernel's variants. A variant is the unrolled code for one set of argument and option types.
+
+    `send_calls_to` makes the Kernel's later calls go straight to a variant. That variant sends a call with
+    other types back here.
+    """
+
+    def __init__(self, launcher: Launcher, send_calls_to: Callable[[object], None]) -> None:
         self._launcher = launcher
-        self._route = route
+        self._send_calls_to = send_calls_to
+        # None marks a kind of call that always takes the full checks.
         self._variants: dict[tuple[object, ...], Callable[..., None] | None] = {}
 
     def __call__(self, /, *arguments: Any, **options: Any) -> None:
         key = (*map(type, arguments), *options, *map(type, options.values()))
         variant = self._variants.get(key)
         if variant is not None:
-            self._route(variant)
+            self._send_calls_to(variant)
             variant(*arguments, **options)
             return
         self._launcher.launch(arguments, options)

@@ -1,84 +1,287 @@
-"""The driver, reached through cuda.bindings, and its one status check."""
+"""Every call that is made to the GPU's driver.
+
+The methods speak of devices, contexts, streams and modules, not of CUDA's functions, so that another
+vendor's driver can offer the same ones. Devices, streams and addresses are ints. Other handles are opaque.
+
+A compile with no `arch` imports this module, so it imports little. The calls that describe devices go through
+ctypes, and `cuda.bindings`, which takes longer to import than a compile takes, waits for the first launch.
+"""
 
 import ctypes
-import functools
-import importlib
-from typing import Any
 
 from cudasnap._load import load_library
+from cudasnap._runtime.driver_errors import DriverError, driver_error
 from cudasnap.errors import LaunchError, LoadError, NotFoundError
 
-_FORKED = "CUDA cannot be used in a fork of a process that used it; start workers with the spawn method"
-_RESTART = "the fault may be an earlier kernel's; run under compute-sanitizer, in a new process"
-_HINTS = {
-    "CUDA_ERROR_NOT_INITIALIZED": _FORKED,
-    "CUDA_ERROR_NO_DEVICE": "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES",
-    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "libcuda and the kernel module differ; reboot after an upgrade",
-    "CUDA_ERROR_OUT_OF_MEMORY": "free some device memory, such as your framework's cached blocks",
-    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "use a smaller block, or add __launch_bounds__ to the kernel",
-    "CUDA_ERROR_INVALID_CLUSTER_SIZE": "use at most 8 blocks, and match any __cluster_dims__ of the kernel",
-    "CUDA_ERROR_INVALID_HANDLE": "check that the stream still exists",
-    "CUDA_ERROR_ILLEGAL_ADDRESS": _RESTART,
-    "CUDA_ERROR_MISALIGNED_ADDRESS": _RESTART,
-    "CUDA_ERROR_LAUNCH_FAILED": _RESTART,
-    "CUDA_ERROR_ASSERT": _RESTART,
-}
-_STUB_LIBRARY = 34
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+__all__ = ["LEGACY_STREAM", "PER_THREAD_STREAM", "Driver", "DriverError", "loaded_driver"]
+
+LEGACY_STREAM = 1  # another name for stream 0
+PER_THREAD_STREAM = 2  # handles up to this one mean a default stream of whichever context is current
+
+_STUB_LIBRARY = 34  # CUDA_ERROR_STUB_LIBRARY
+_DEVICE_MEMORY = 2  # CU_MEMORYTYPE_DEVICE
+_CAPABILITY_ATTRIBUTES = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_LOG_SIZE = 16 << 10
 
 
-class DriverError(LaunchError):
-    """A driver call failed."""
+class Driver:
+    """NVIDIA's driver. Making one loads its library, and does not initialise it."""
 
-    status = ""  # such as "CUDA_ERROR_INVALID_PTX"
+    def __init__(self) -> None:
+        try:
+            # Loaded first, by path: cuda.bindings then adopts this file, not a stub on the loader's path.
+            self._library = load_library("cuda")
+        except (NotFoundError, LoadError) as error:
+            message = f"there is no usable NVIDIA driver: {error.message}"
+            raise LaunchError(message, error.hint, error.details) from None
+        self._bindings: Any = None
+        self._retained: dict[int, object] = {}  # by device
+        self._pointer_attributes: list[object] = []
 
+    # Starting
 
-@functools.cache
-def library() -> ctypes.CDLL:
-    try:
-        return load_library("cuda")
-    except (NotFoundError, LoadError) as error:
-        raise LaunchError(f"there is no usable NVIDIA driver: {error}") from None
+    def is_initialised(self) -> bool:
+        """Whether anything in this process has initialised the driver. Asking does not initialise it."""
+        count_devices = getattr(self._library, "cuDeviceGetCount", None)
+        return count_devices is not None and count_devices(ctypes.byref(ctypes.c_int())) == 0
 
+    def initialise(self) -> None:
+        """Initialise the driver. Processes that are forked afterwards cannot use it."""
+        status = self._library.cuInit(0)
+        if status == _STUB_LIBRARY:
+            raise LaunchError(
+                f"{self._library._name} is a stub for linking, not the NVIDIA driver",
+                "take its directory off LD_LIBRARY_PATH, and install the driver if there is none",
+            )
+        if not hasattr(self._library, "cuLibraryLoadData"):
+            raise LaunchError(
+                f"the driver {self._library._name} is older than CUDA 12.0", "install driver 525 or later"
+            )
+        if status:
+            raise self._error("cuInit", status)
 
-@functools.cache
-def api() -> Any:
-    """`cuda.bindings.driver`, initialised."""
-    # Loaded first, by path: cuda.bindings then adopts this file rather than a stub on the loader's path.
-    loaded = library()
-    # Asked directly: on a stub, cuda.bindings can only say that a function is missing.
-    status = loaded.cuInit(0)
-    if status == _STUB_LIBRARY:
-        raise LaunchError(
-            f"{loaded._name} is a stub for linking, not the NVIDIA driver\n"
-            "hint: take its directory off LD_LIBRARY_PATH, and install the driver if there is none"
+    def prepare_to_launch(self) -> None:
+        """Initialise the driver, and import the bindings that every section below "Devices" needs."""
+        if self._bindings is not None:
+            return
+        self.initialise()
+        try:
+            from cuda.bindings import driver as bindings
+        except ImportError as error:
+            raise LaunchError(
+                f"launching needs cuda-bindings: {error}", "pip install cuda-bindings"
+            ) from None
+        # Each attribute costs more than a launch, and with one device the first says enough.
+        names = (
+            ["MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL"] if self.device_count() > 1 else ["MEMORY_TYPE"]
         )
-    if not hasattr(loaded, "cuLibraryLoadData"):
-        raise LaunchError(
-            f"the driver {loaded._name} is older than CUDA 12.0\nhint: install driver 525 or later"
+        kinds = bindings.CUpointer_attribute
+        self._pointer_attributes = [getattr(kinds, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
+        self._bindings = bindings
+
+    def cuda_release(self) -> tuple[int, int]:
+        """The newest CUDA release that the driver supports."""
+        return divmod(self._read_int("cuDriverGetVersion") // 10, 100)
+
+    # Devices
+
+    def device_count(self) -> int:
+        return self._read_int("cuDeviceGetCount")
+
+    def current_device(self) -> int | None:
+        """The device of this thread's context, or None if it has no context."""
+        device = ctypes.c_int()
+        return None if self._library.cuCtxGetDevice(ctypes.byref(device)) else device.value
+
+    def capability(self, device: int) -> tuple[int, int]:
+        major, minor = (
+            self._read_int("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES
         )
-    try:
-        bindings = importlib.import_module("cuda.bindings.driver")
-    except ImportError as error:
-        raise LaunchError(f"launching needs cuda-python: {error}\nhint: pip install cuda-python") from None
-    if status:
-        raise failure("cuInit", status)
-    return bindings
+        return major, minor
+
+    # Properties and contexts
+
+    def device_name(self, device: int) -> str:
+        name: bytes = self._call("cuDeviceGetName", 256, device)
+        return name.partition(b"\0")[0].decode(errors="replace")
+
+    def device_attribute(self, device: int, name: str) -> int:
+        attribute = getattr(self._bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self._call("cuDeviceGetAttribute", attribute, device))
+
+    def current_context(self) -> int:
+        return int(self._call("cuCtxGetCurrent"))
+
+    def primary_context(self, device: int) -> int:
+        """The context that the CUDA runtime, and so every framework, uses for a device."""
+        # Retained anew, since that revives a context that cudaDeviceReset destroyed. One reference is kept:
+        # releasing the last would destroy the context under the running kernel.
+        context = self._call("cuDevicePrimaryCtxRetain", device)
+        this_call = object()
+        if self._retained.setdefault(device, this_call) is not this_call:
+            self._call("cuDevicePrimaryCtxRelease", device)
+        return int(context)
+
+    def push_context(self, context: int) -> None:
+        self._call("cuCtxPushCurrent", context)
+
+    def pop_context(self) -> None:
+        self._call("cuCtxPopCurrent")
+
+    def synchronise(self) -> None:
+        """Wait for all work in the current context."""
+        self._call("cuCtxSynchronize")
+
+    # Streams
+
+    def stream_context(self, stream: int) -> int:
+        status, context = self._bindings.cuStreamGetCtx(stream)
+        if status == self._bindings.CUresult.CUDA_ERROR_NOT_SUPPORTED:
+            # A CUDA 12 driver says this of a green context's stream. These calls came with green contexts.
+            return int(self._call("cuCtxFromGreenCtx", self._call("cuStreamGetGreenCtx", stream)))
+        if status:
+            raise self._error("cuStreamGetCtx", int(status))
+        return int(context)
+
+    def is_capturing(self, stream: int) -> bool:
+        return stream != LEGACY_STREAM and bool(self._call("cuStreamIsCapturing", stream))
+
+    def order_streams(self, first: int, second: int) -> None:
+        """Hold later work on `second` until the work now on `first` is done. The host does not wait."""
+        self.push_context(self.stream_context(first))  # an event is recorded only in its own context
+        try:
+            event = self._call("cuEventCreate", self._bindings.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        finally:
+            self.pop_context()
+        try:
+            self._call("cuEventRecord", event, first)
+            self._call("cuStreamWaitEvent", second, event, 0)
+        finally:
+            self._call("cuEventDestroy", event)
+
+    # Memory
+
+    def locate(self, address: int) -> tuple[int, int | None]:
+        """The address at which a kernel sees this memory (0 if it cannot), and the device that it is on.
+
+        The device is None for pinned and managed memory, which suit any device.
+        """
+        wanted = self._pointer_attributes
+        memory_type, *owner = self._call("cuPointerGetAttributes", len(wanted), wanted, address)
+        if memory_type == _DEVICE_MEMORY:
+            is_managed, device = owner or (False, 0)
+            return address, None if is_managed else device
+        if not memory_type:
+            return 0, None
+        # On some systems, host memory that was pinned after it was allocated has another address on the GPU.
+        wanted = [self._bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER]
+        return int(self._call("cuPointerGetAttributes", 1, wanted, address)[0]) or address, None
+
+    def allocate(self, size: int) -> int:
+        return int(self._call("cuMemAlloc", size))
+
+    def free(self, address: int) -> None:
+        self._call("cuMemFree", address)
+
+    def copy_to_device(self, address: int, host_address: int, size: int) -> None:
+        self._call("cuMemcpyHtoD", address, host_address, size)
+
+    def copy_to_host(self, host_address: int, address: int, size: int) -> None:
+        self._call("cuMemcpyDtoH", host_address, address, size)
+
+    # Modules and kernels
+
+    def load_module(self, binary: bytes) -> object:
+        """Load a cubin or PTX. The driver then loads it into each context on use, also after a reset."""
+        no_options: tuple[object, ...] = [], [], 0
+        return self._call("cuLibraryLoadData", binary, *no_options, *no_options)
+
+    def get_kernel(self, module: object, lowered_name: str) -> int:
+        """A kernel of a module, loaded into the current context."""
+        kernel = self._call("cuLibraryGetKernel", module, lowered_name.encode())
+        # Loading is lazy. This forces it, so that a binary that does not fit fails here.
+        self._call("cuKernelGetFunction", kernel)
+        return int(kernel)
+
+    def trial_load(self, binary: bytes) -> tuple[str | None, str]:
+        """Load a binary at once and drop it. Returns the status if that failed, and the JIT compiler's log.
+
+        A lazy load has no log, and reports most failures as a kernel that was not found.
+        """
+        log = bytearray(_LOG_SIZE)
+        jit = self._bindings.CUjit_option
+        options = [jit.CU_JIT_ERROR_LOG_BUFFER, jit.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        status, module = self._bindings.cuModuleLoadDataEx(binary, len(options), options, [log, len(log)])
+        if not status:
+            self._call("cuModuleUnload", module)
+        text = log.partition(b"\0")[0].decode(errors="replace")
+        return self._status_name(int(status)) if status else None, text
+
+    def kernel_attribute(self, kernel: int, device: int, name: str) -> int:
+        return int(self._call("cuKernelGetAttribute", self._function_attribute(name), kernel, device))
+
+    def set_kernel_attribute(self, kernel: int, device: int, name: str, value: int) -> None:
+        self._call("cuKernelSetAttribute", self._function_attribute(name), value, kernel, device)
+
+    def blocks_per_multiprocessor(self, kernel: int, threads: int, shared_mem: int) -> int:
+        function = self._call("cuKernelGetFunction", kernel)
+        return int(self._call("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, shared_mem))
+
+    # Bare functions for the fast path, which cannot afford a Python call around each
+
+    def launch_function(self) -> "Callable[[object, object, object, None], int]":
+        """A function of a launch's configuration, kernel and parameters that returns a status.
+
+        With ready-made arguments, ctypes costs less than cuda.bindings.
+        """
+        # Indexing makes a new object, so argtypes that someone else set on the library do not apply.
+        return self._library["cuLaunchKernelEx"]
+
+    def launch_error(self, status: int) -> DriverError:
+        """The error for a status that the launch function returned."""
+        return self._error("cuLaunchKernelEx", status)
+
+    def current_device_function(self) -> "Any":
+        """A function that returns a status and, if that is 0, the current device."""
+        return self._bindings.cuCtxGetDevice
+
+    # The status checks
+
+    def _call(self, function: str, *arguments: object) -> "Any":
+        """Call through cuda.bindings, and return the call's output if it has one."""
+        status, *outputs = getattr(self._bindings, function)(*arguments)
+        if status:
+            raise self._error(function, int(status))
+        return outputs[0] if outputs else None
+
+    def _read_int(self, function: str, *arguments: int) -> int:
+        """Call through ctypes a function whose first parameter is its output."""
+        output = ctypes.c_int()
+        if status := getattr(self._library, function)(ctypes.byref(output), *arguments):
+            raise self._error(function, status)
+        return output.value
+
+    def _function_attribute(self, name: str) -> object:
+        return getattr(self._bindings.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+
+    def _error(self, function: str, status: int) -> DriverError:
+        return driver_error(function, self._status_name(status), self._library._name)
+
+    def _status_name(self, status: int) -> str:
+        # Not through the bindings' enum, which lacks the codes of a driver newer than itself.
+        name = ctypes.c_char_p()
+        self._library.cuGetErrorName(status, ctypes.byref(name))
+        return name.value.decode() if name.value else f"error {status}"
 
 
-def call(function: str, *arguments: object) -> Any:
-    """Call the driver, and return the call's output if it has one."""
-    status, *outputs = getattr(api(), function)(*arguments)
-    if status:
-        raise failure(function, int(status))
-    return outputs[0] if outputs else None
+_drivers: dict[str, Driver] = {}  # by vendor
 
 
-def failure(function: str, status: int) -> DriverError:
-    # Not through the bindings' enum, which lacks the codes of a driver newer than itself.
-    text = ctypes.c_char_p()
-    library().cuGetErrorName(status, ctypes.byref(text))
-    name = text.value.decode() if text.value else f"error {status}"
-    hint = f"\nhint: {_HINTS[name]}" if name in _HINTS else ""
-    error = DriverError(f"{function} failed with {name}{hint}")
-    error.status = name
-    return error
+def loaded_driver() -> Driver:
+    """The process's one Driver, which may not be initialised."""
+    return _drivers.get("nvidia") or _drivers.setdefault("nvidia", Driver())

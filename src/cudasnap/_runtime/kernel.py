@@ -1,44 +1,43 @@
-"""The callable that `program[name]` returns. Making one is on the cached path, so it imports nothing."""
+"""The callable that `program[name]` returns. Making one is on the cached path, so it imports nothing new."""
+
+import cudasnap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Protocol, Self
 
-    from cudasnap._signature.parameters import Signature
-
-    class Program(Protocol):
-        """What a launch needs from a compiled program."""
-
-        @property
-        def source(self) -> str: ...
-        @property
-        def binary(self) -> bytes: ...
-        @property
-        def arch(self) -> str: ...
-        @property
-        def output(self) -> str: ...
-        def symbols(self, name: str, /) -> tuple[str, str]: ...
-        def for_device(self, capability: tuple[int, int], /) -> Self: ...
+    import cudasnap._signature.parameters
 
 
 class Kernel:
-    """A compiled kernel. Call it with the kernel's arguments, `grid=` and `block=`.
+    """A compiled kernel. Call it with the kernel's arguments, and these options by keyword.
 
-    `grid`, `block` and `cluster` are an int or up to three. `stream` defaults to the current stream of the
-    framework that owns the arrays, `device` to theirs, and `shared_mem` is in bytes. The call returns once
-    the launch is queued.
+    The call returns once the launch is queued.
+
+    Args:
+        program: The program that holds the kernel.
+        name: The kernel's name, as it was given to `compile`.
+
+    Options:
+        grid: The number of blocks, as an int or up to three.
+        block: The number of threads in a block, likewise.
+        stream: A stream object or a handle. The default is the current stream of the framework that owns the
+            arrays, or else of the framework that this process uses.
+        shared_mem: Bytes of dynamic shared memory.
+        cluster: The number of blocks in a cluster, as an int or up to three.
+        cooperative: True for a kernel that synchronises its grid.
+        device: The device. The default is that of the arrays or the stream, or else the current one.
     """
 
     # `__call__` is a slot, so that a call goes straight to the code made for this kernel's arguments.
     # A method that forwarded to that code would add a third to the cost of a launch.
     __slots__ = ("__call__", "__weakref__", "_signature", "name", "program")
 
-    def __init__(self, program: "Program", name: str) -> None:
+    def __init__(self, program: "cudasnap.Program", name: str) -> None:
         self.program = program
         self.name = name
-        self._signature: Signature | None = None
-        self._route(self._first_call)
+        self._signature: cudasnap._signature.parameters.Signature | None = None
+        self._send_calls_to(self._first_call)
 
     if TYPE_CHECKING:
 
@@ -55,23 +54,23 @@ class Kernel:
         ) -> None: ...
 
     @property
-    def signature(self) -> "Signature":
+    def signature(self) -> "cudasnap._signature.parameters.Signature":
         """The parameters as the compiler saw them. `str()` gives the C++."""
         if self._signature is None:
-            from cudasnap._signature.parameters import read_signature
+            from cudasnap._signature.decode import read_signature
 
-            probe = self.program.symbols(self.name)[1]
+            _, probe = self.program.symbols(self.name)
             self._signature = read_signature(self.name, probe, self.program.source)
         return self._signature
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} for {self.program.arch}>"
 
-    def __reduce__(self) -> "tuple[type[Kernel], tuple[Program, str]]":
+    def __reduce__(self) -> "tuple[type[Kernel], tuple[cudasnap.Program, str]]":
         # Driver handles mean nothing in another process.
         return Kernel, (self.program, self.name)
 
-    def _route(self, function: object) -> None:
+    def _send_calls_to(self, function: object) -> None:
         object.__setattr__(self, "__call__", function)
 
     def _first_call(self, /, *arguments: object, **options: object) -> None:
@@ -80,6 +79,6 @@ class Kernel:
         from cudasnap._runtime.module import check_launchable
 
         check_launchable(self.program, self.name)
-        dispatcher = Dispatcher(Launcher(self.program, self.name, self.signature), self._route)
-        self._route(dispatcher)
+        dispatcher = Dispatcher(Launcher(self.program, self.name, self.signature), self._send_calls_to)
+        self._send_calls_to(dispatcher)
         dispatcher(*arguments, **options)

@@ -1,187 +1,180 @@
-"""A launch with every check. This is the authority; `unrolled.py` only repeats launches that passed here."""
+"""A launch with every check. This is the authority: `unrolled.py` only repeats launches that passed here."""
 
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cudasnap._runtime import dlpack, frame, streams
-from cudasnap._runtime.arrays import Array, check_array
-from cudasnap._runtime.device import (
-    Device,
-    context_for,
-    current_device,
-    device_of_context,
-    devices,
-    locate_address,
-    pushed,
-)
-from cudasnap._runtime.driver import DriverError, call, failure
-from cudasnap._runtime.frameworks import owner_of
-from cudasnap._runtime.module import Function, load
-from cudasnap._runtime.pointers import read_pointer
-from cudasnap._runtime.shape import Shape, fit, read_shape, too_many_blocks, whole
-from cudasnap._runtime.values import pack_value
+from cudasnap._runtime import frame, streams
+from cudasnap._runtime.arguments.arrays import Array, check_array
+from cudasnap._runtime.arguments.frameworks import owner_of
+from cudasnap._runtime.arguments.pointers import export, read_pointer
+from cudasnap._runtime.arguments.signals import raise_if_interruption
+from cudasnap._runtime.arguments.values import pack_value
+from cudasnap._runtime.contexts import get_driver, made_current
+from cudasnap._runtime.driver_errors import DriverError
+from cudasnap._runtime.module import LoadedKernel, load_kernel
+from cudasnap._runtime.placement import Placement, place
+from cudasnap._runtime.shape import Shape, admit_shape, read_shape, too_many_blocks
 from cudasnap._signature.parameters import Parameter, Signature
-from cudasnap.errors import LaunchError
+from cudasnap.errors import BadTypeError, BadValueError, ExplainedError, LaunchError
 
 if TYPE_CHECKING:
-    from cudasnap._runtime.kernel import Program
+    from cudasnap import Program
 
 T = TypeVar("T")
 
 _OPTIONS = ("grid", "block", "stream", "shared_mem", "cluster", "cooperative", "device")
 # INVALID_CONTEXT, INVALID_HANDLE and CONTEXT_IS_DESTROYED: the right context, made current, may cure them.
-_RETRIED = (0, 201, 400, 709)
+_WRONG_CONTEXT = (201, 400, 709)
+
+
+@dataclass(slots=True)
+class _Launch:
+    """A launch that has passed every check."""
+
+    kernel: LoadedKernel
+    shape: Shape
+    stream: int
+    values: list[bytes]  # each argument
+    arrays: list[Array]  # these keep what a producer exported alive until the launch is queued
 
 
 class Launcher:
+    """Launches one kernel of a program. `expression` is the kernel's name as it was given to `compile`."""
+
     def __init__(self, program: "Program", expression: str, signature: Signature) -> None:
         self.program = program
-        self.expression = expression  # as it was named to compile()
+        self.expression = expression
         self.signature = signature
-        self.functions: dict[int, Function] = {}  # by device
+        self.kernels: dict[int, LoadedKernel] = {}  # by device
         # Each launch takes a frame for itself, so that no thread sees another's arguments.
-        self.frames: list[frame.Frame] = []
-        config = frame.DIMS + frame.SHARED + frame.STREAM + frame.ATTRIBUTES
-        self._layout = struct.Struct("<" + config + "".join(map(frame.slot, signature.parameters)))
+        self.spare_frames: list[frame.Frame] = []
+        self.submit = get_driver().launch_function()
+        slots = "".join(map(frame.slot_format, signature.parameters))
+        self._layout = struct.Struct("<" + frame.CONFIG + slots)
 
     def launch(self, arguments: Sequence[Any], options: dict[str, Any], refused: int = 0) -> None:
-        """`refused` is the driver's answer if this launch has been tried: the checks then find the cause."""
-        name = self.signature.name
+        """Check and queue a launch.
+
+        `refused` is the driver's status if the fast path has tried it. The checks then find the cause.
+        """
+        self._check_then(arguments, options, lambda launch: self._queue(launch, refused))
+
+    def check(self, arguments: Sequence[Any], options: dict[str, Any]) -> None:
+        """Raise what `launch` would raise before it queued anything."""
+        self._check_then(arguments, options, lambda launch: None)
+
+    def _check_then(
+        self, arguments: Sequence[Any], options: dict[str, Any], finish: Callable[[_Launch], None]
+    ) -> None:
+        """Run every check, and then call `finish` while the launch's context is current."""
         self._check_call(arguments, options)
-        get = options.get
-        shape = read_shape(
-            get("grid"), get("block"), get("shared_mem", 0), get("cluster"), get("cooperative", False)
-        )
+        shape = read_shape(options)
         try:
-            packed: dict[int, bytes] = {}
+            values: list[bytes] = [b""] * len(arguments)
             arrays: dict[int, Array] = {}
             for index, parameter in enumerate(self.signature.parameters):
                 if parameter.pointer:
-                    arrays[index] = self._for(index, read_pointer, arguments[index])
+                    arrays[index] = self._labelled(index, read_pointer, arguments[index])
                 else:
-                    packed[index] = self._for(index, pack_value, parameter, arguments[index])
-            device, context, stream = self._place(arrays, get("stream"), get("device"))
-            with pushed(context):
+                    values[index] = self._labelled(index, pack_value, parameter, arguments[index])
+            placement = place(self.signature, arrays, options.get("stream"), options.get("device"))
+            with made_current(placement.context):
+                stream = placement.stream
                 if stream is None:
-                    owners = (owner_of(arguments[index]) for index in arrays)
-                    stream = streams.current_stream(filter(None, owners), device.index)
-                function = self.functions.get(device.index) or self.functions.setdefault(
-                    device.index, load(self.program, self.expression, self.signature, device)
-                )
-                fit(name, shape, function)
+                    owners = filter(None, (owner_of(arguments[index]) for index in arrays))
+                    stream = streams.current_stream(placement.device.index, owners)
+                kernel = self._kernel_for(placement)
+                admit_shape(self.signature.name, shape, kernel)
                 for index, array in arrays.items():
                     parameter = self.signature.parameters[index]
-                    arrays[index] = self._for(index, make_ready, parameter, arguments[index], array, stream)
-                    packed[index] = arrays[index].address.to_bytes(8, "little")
-                values = [packed[index] for index in range(len(arguments))]
-                status = self._submit(function, shape, stream, values) if refused in _RETRIED else refused
-                if status:
-                    error = failure("cuLaunchKernelEx", status)
-                    if error.status == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
-                        raise too_many_blocks(name, shape, function)
-                    raise error
+                    arrays[index] = self._labelled(
+                        index, make_ready, parameter, arguments[index], array, stream
+                    )
+                    values[index] = arrays[index].address.to_bytes(8, "little")
+                finish(_Launch(kernel, shape, stream, values, list(arrays.values())))
         except DriverError as error:
-            raise LaunchError(f"{name} was not launched: {error}") from None
+            raise LaunchError(
+                f"{self.signature.name} was not launched: {error.message}", error.hint
+            ) from None
 
     def _check_call(self, arguments: Sequence[object], options: dict[str, object]) -> None:
         signature = self.signature
         for option in options:
             if option not in _OPTIONS:
-                raise TypeError(
-                    f"{signature.name} has no option {option!r}\n"
-                    f"hint: a kernel's arguments go by position, and the options are {', '.join(_OPTIONS)}"
+                raise BadTypeError(
+                    f"{signature.name} has no option {option!r}",
+                    f"a kernel's arguments go by position, and the options are {', '.join(_OPTIONS)}",
                 )
         given, wanted = len(arguments), len(signature.parameters)
         if given != wanted:
             missing = f": {signature.label(given)} is missing" if given < wanted else ""
-            raise TypeError(
-                f"{signature.name} takes {wanted} arguments and got {given}{missing}\nhint: it is {signature}"
+            raise BadTypeError(
+                f"{signature.name} takes {wanted} arguments and got {given}{missing}", f"it is {signature}"
             )
         if "grid" not in options or "block" not in options:
-            raise TypeError(f"{signature.name} needs both grid= and block=")
+            raise BadTypeError(f"{signature.name} needs both grid= and block=")
 
-    def _for(self, index: int, step: Callable[..., T], *arguments: object) -> T:
-        """Run a step, naming the parameter in what it raises."""
+    def _labelled(self, index: int, step: Callable[..., T], *arguments: object) -> T:
+        """Run a step for the argument at `index`, and name the parameter in whatever the step raises."""
         try:
             return step(*arguments)
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{self.signature.name}, {self.signature.label(index)}: {error}") from error.__cause__
+        except DriverError:
+            raise
+        except Exception as error:
+            kind = BadTypeError if isinstance(error, TypeError) else BadValueError
+            label = f"{self.signature.name}, {self.signature.label(index)}"
+            if isinstance(error, ExplainedError):
+                raise kind(f"{label}: {error.message}", error.hint, error.details) from error.__cause__
+            raise_if_interruption(error, lambda: step(*arguments))
+            first_line, *details = str(error).splitlines() or [""]
+            raise kind(f"{label}: it raised {type(error).__name__}: {first_line}", None, details) from error
 
-    def _place(
-        self, arrays: dict[int, Array], stream: object, chosen: Any
-    ) -> tuple[Device, object, int | None]:
-        """The device, the context to launch in, and the stream's handle if one was given."""
-        claims: dict[int, int | str] = {}  # device -> an argument's index, or an option
-        for index, array in arrays.items():
-            if array.device is not None:
-                claims.setdefault(array.device, index)
-        if chosen is not None:
-            claims.setdefault(_device_index(chosen), "device=")
-        context = handle = None
-        if stream is not None:
-            handle, owner = streams.read_stream(stream)
-            if handle > streams.LAST_DEFAULT:
-                context = call("cuStreamGetCtx", handle)
-                owner = device_of_context(context)
-            if owner is not None:
-                claims.setdefault(owner, "the stream")
-        if len(claims) > 1:
-            label = self.signature.label
-            listed = " and ".join(
-                f"{label(who) if isinstance(who, int) else who} is on device {index}"
-                for index, who in claims.items()
-            )
-            raise ValueError(
-                f"{self.signature.name}: {listed}\n"
-                "hint: use one device, or pass an address for memory that is reached by peer access"
-            )
-        index = next(iter(claims)) if claims else _default_device(arrays)
-        if index >= len(devices()):
-            raise ValueError(f"there is no device {index}: this process sees {len(devices())}")
-        device = devices()[index]
-        return device, context_for(device) if context is None else context, handle
+    def _kernel_for(self, placement: Placement) -> LoadedKernel:
+        device = placement.device
+        return self.kernels.get(device.index) or self.kernels.setdefault(
+            device.index, load_kernel(self.program, self.expression, self.signature, device)
+        )
 
-    def _submit(self, function: Function, shape: Shape, stream: int, values: list[bytes]) -> int:
-        attributes = shape.attributes()
-        held = ctypes.create_string_buffer(b"".join(attributes)) if attributes else None
-        at = 0 if held is None else ctypes.addressof(held)
+    def _queue(self, launch: _Launch, refused: int) -> None:
+        status = self._submit(launch) if not refused or refused in _WRONG_CONTEXT else refused
+        if status:
+            error = get_driver().launch_error(status)
+            if error.status == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
+                raise too_many_blocks(self.signature.name, launch.shape, launch.kernel)
+            raise error
+
+    def _submit(self, launch: _Launch) -> int:
+        shape = launch.shape
+        attributes = frame.launch_attributes(shape)
+        attribute_memory = ctypes.create_string_buffer(b"".join(attributes)) if attributes else None
+        attribute_address = 0 if attribute_memory is None else ctypes.addressof(attribute_memory)
         try:
-            taken = self.frames.pop()
+            taken = self.spare_frames.pop()
         except IndexError:
             taken = frame.new_frame(self.signature.parameters)
         buffer, config, parameters = taken
-        self._layout.pack_into(
-            buffer, 0, *shape.grid, *shape.block, shape.shared_mem, stream, at, len(attributes), *values
+        header = (
+            *shape.grid,
+            *shape.block,
+            shape.shared_mem,
+            launch.stream,
+            attribute_address,
+            len(attributes),
         )
-        status: int = frame.launch_function()(config, frame.as_argument(function.handle), parameters, None)
-        self.frames.append(taken)
+        self._layout.pack_into(buffer, 0, *header, *launch.values)
+        status = self.submit(config, launch.kernel.c_handle, parameters, None)
+        self.spare_frames.append(taken)
         return status
 
 
 def make_ready(parameter: Parameter, value: object, array: Array, stream: int) -> Array:
-    """The array, checked, and with its producer's work ordered before `stream`."""
-    if isinstance(array, dlpack.Unexported):
-        array = dlpack.export(value, stream if array.takes_stream else None)
+    """The array read from `value`: exported, checked, and with its producer's work ahead of `stream`."""
+    if array.awaits_export:
+        array = export(value, stream)
     check_array(parameter, array)
     if array.producer_stream is not None:
         streams.wait_for(array.producer_stream, stream)
     return array
-
-
-def _device_index(device: Any) -> int:
-    """An int, or a device of torch, CuPy or cuda.core."""
-    if getattr(device, "type", None) == "cuda":
-        return int(device.index if device.index is not None else current_device() or 0)
-    return whole("device", getattr(device, "device_id", getattr(device, "id", device)), 0)
-
-
-def _default_device(arrays: dict[int, Array]) -> int:
-    """The current device. A new thread has none, and the first would be wrong for another's addresses."""
-    current = current_device()
-    if current is not None:
-        return current
-    owners = (locate_address(array.address)[1] for array in arrays.values() if array.address)
-    return next((owner for owner in owners if owner is not None), 0)

@@ -2,8 +2,7 @@
 
 import ctypes
 
-from cudasnap._runtime.device import context_for, current_device, devices, pushed
-from cudasnap._runtime.driver import call
+from cudasnap._runtime.contexts import context_for, devices, get_driver, made_current
 from cudasnap._runtime.kernel import Kernel
 from cudasnap.errors import LaunchError
 
@@ -19,22 +18,23 @@ _COUNT = 1000
 
 def run(kernel: Kernel) -> str:
     """Launch the kernel, verify what it computed, and return the device's name."""
-    device = devices()[current_device() or 0]
+    driver = get_driver()
+    device = devices()[driver.current_device() or 0]
     values = (ctypes.c_float * _COUNT)(*range(_COUNT))
     host, size = ctypes.addressof(values), ctypes.sizeof(values)
-    with pushed(context_for(device)):
-        memory = call("cuMemAlloc", size)
+    with made_current(context_for(device)):
+        memory = driver.allocate(size)
         try:
-            call("cuMemcpyHtoD", memory, host, size)
-            kernel(2.0, memory, _COUNT, grid=4, block=256)
-            call("cuCtxSynchronize")
-            call("cuMemcpyDtoH", host, memory, size)
+            driver.copy_to_device(memory, host, size)
+            kernel(2.0, memory, _COUNT, grid=4, block=256, stream=0)
+            driver.synchronise()
+            driver.copy_to_host(host, memory, size)
         finally:
-            call("cuMemFree", memory)
+            driver.free(memory)
     for index, value in enumerate(values):
         if value != 3 * index:
             raise LaunchError(
-                f"the test kernel on {device} gave {value} for element {index}, not {3 * index}\n"
-                "hint: check the GPU's health with nvidia-smi -q"
+                f"the test kernel on {device} gave {value} for element {index}, not {3 * index}",
+                "check the GPU's health with nvidia-smi -q",
             )
     return device.name

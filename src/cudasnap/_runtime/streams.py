@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cudasnap._runtime.device import pushed
-from cudasnap._runtime.driver import api, call
-from cudasnap._runtime.frameworks import Framework, is_instance
-from cudasnap._runtime.pointers import raw_address
-from cudasnap._runtime.values import shown
-
-LEGACY = 1  # the same stream as 0
-LAST_DEFAULT = 2  # handles up to this one mean a default stream of whichever context is current
+from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework
+from cudasnap._runtime.arguments.objects import is_instance, shown
+from cudasnap._runtime.arguments.pointers import raw_address
+from cudasnap._runtime.contexts import get_driver
+from cudasnap._runtime.driver import LEGACY_STREAM
+from cudasnap.errors import BadTypeError, BadValueError
 
 
 def read_stream(stream: Any) -> tuple[int, int | None]:
@@ -24,60 +22,56 @@ def read_stream(stream: Any) -> tuple[int, int | None]:
     elif (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
         version, handle = protocol() if callable(protocol) else protocol
         if version != 0:
-            raise ValueError(f"the stream uses version {version} of __cuda_stream__, and only 0 is supported")
-    elif is_instance(stream, "cupy.cuda.stream", "_BaseStream"):
+            raise BadValueError(
+                f"the stream uses version {version} of __cuda_stream__, and only 0 is supported"
+            )
+    elif is_instance(stream, "cupy.cuda", "Stream") or is_instance(stream, "cupy.cuda", "ExternalStream"):
         handle = stream.ptr
     elif type(stream).__name__ in ("CUstream", "cudaStream_t"):
         handle = int(stream)
     elif (handle := raw_address(stream)) is None:
-        raise TypeError(f"stream must be a stream object or a handle, not {shown(stream)}")
+        raise BadTypeError(f"stream must be a stream object or a handle, not {shown(stream)}")
     if not 0 <= handle < 1 << 64:
-        raise ValueError(f"stream {shown(handle)} is not a handle")
+        raise BadValueError(f"stream {shown(handle)} is not a handle")
     return int(handle), None
 
 
 def _torch_handle(stream: Any) -> int:
     handle: int | None = getattr(stream, "native_handle", None)
     if handle is None:
-        raise TypeError(
-            "this torch does not give the handle of a torch.Stream\nhint: use a torch.cuda.Stream"
-        )
+        raise BadTypeError("this torch does not give the handle of a torch.Stream", "use a torch.cuda.Stream")
     return handle
 
 
-def current_stream(frameworks: Iterable[Framework], device: int) -> int:
-    streams = {framework.module: framework.current_stream()(device) for framework in frameworks}
-    if len({handle or LEGACY for handle in streams.values()}) > 1:
-        listed = " and ".join(f"{module}'s is {handle:#x}" for module, handle in streams.items())
-        raise ValueError(
-            f"the arrays' frameworks have different current streams: {listed}\nhint: pass stream="
-        )
-    return next(iter(streams.values()), 0)
+def current_stream(device: int, array_owners: Iterable[Framework] = ()) -> int:
+    """The stream for a launch that was given none: the current one of the frameworks that own its arrays.
+
+    Addresses and structs do not say where their memory came from. With no owner, it is therefore the current
+    stream of the frameworks that this process uses. Otherwise a launch would overtake their work, and their
+    graph captures would miss it.
+    """
+    frameworks = list(array_owners) or [framework for framework in FRAMEWORKS if framework.is_in_use()]
+    handles = {framework.module: framework.stream_getter()(device) for framework in frameworks}
+    if len(handles) > 1 and len({handle or LEGACY_STREAM for handle in handles.values()}) > 1:
+        listed = " and ".join(f"{module}'s is {handle:#x}" for module, handle in handles.items())
+        raise BadValueError(f"the frameworks in use have different current streams: {listed}", "pass stream=")
+    return next(iter(handles.values()), 0)
 
 
 def wait_for(producer: int, stream: int) -> None:
-    """Hold later work on `stream` until the producer's is done. The host does not wait."""
+    """Hold later work on `stream` until the work on the stream `producer` is done."""
+    driver = get_driver()
     # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.
-    producer, stream = producer or LEGACY, stream or LEGACY
+    producer, stream = producer or LEGACY_STREAM, stream or LEGACY_STREAM
     if producer == stream:
         return
     # No wait may cross the edge of a capture: it would fail and spoil the graph.
-    if not _is_capturing(producer):
-        if _is_capturing(stream):
+    if not driver.is_capturing(producer):
+        if driver.is_capturing(stream):
             return
-    elif stream == LEGACY:
-        raise ValueError(
-            f"its stream {producer:#x} is capturing a graph, which the default stream cannot join\n"
-            "hint: pass that stream as stream="
+    elif stream == LEGACY_STREAM:
+        raise BadValueError(
+            f"its stream {producer:#x} is capturing a graph, which the default stream cannot join",
+            "pass that stream as stream=",
         )
-    with pushed(call("cuStreamGetCtx", producer)):  # an event is recorded only in its own context
-        event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
-    try:
-        call("cuEventRecord", event, producer)
-        call("cuStreamWaitEvent", stream, event, 0)
-    finally:
-        call("cuEventDestroy", event)
-
-
-def _is_capturing(stream: int) -> bool:
-    return stream != LEGACY and bool(call("cuStreamIsCapturing", stream))
+    driver.order_streams(producer, stream)

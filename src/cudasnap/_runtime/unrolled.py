@@ -1,25 +1,28 @@
-"""Straight-line code for launches like one that passed every check.
+"""The fast path: straight-line code for launches like one that passed every check.
 
 A loop over the parameters costs ten times the driver call, so the checks are written out for one set of
-argument types. The code never raises an error of its own: whatever it doubts goes to `Launcher.launch`.
-Nothing that the user wrote enters its text.
+argument types. They are "guards": expressions that are true only if the full checks would pass. A launch that
+fails a guard goes to `Launcher.launch`, which explains it or launches it. For a valid launch, a guard may be
+false but must never raise. Nothing that the user wrote enters the generated text.
 """
 
 import functools
 import numbers
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
 from cudasnap._runtime import frame, streams
-from cudasnap._runtime.device import devices
-from cudasnap._runtime.driver import api, call
-from cudasnap._runtime.frameworks import TORCH, Framework, owner_of
+from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework, owner_of
+from cudasnap._runtime.arguments.pointers import raw_address, read_through_protocol
+from cudasnap._runtime.arguments.values import STRUCT_CODES, pack_value
+from cudasnap._runtime.contexts import devices, get_driver
+from cudasnap._runtime.driver import PER_THREAD_STREAM
 from cudasnap._runtime.launcher import Launcher, make_ready
-from cudasnap._runtime.pointers import raw_address, read_foreign
-from cudasnap._runtime.values import CODES, pack_value
 from cudasnap._signature.parameters import Parameter
+from cudasnap.errors import ExplainedError
 
 # `submit` is outside the `try`: if a signal handler raises as it returns, the kernel must not run twice.
 _TEMPLATE = """
@@ -27,22 +30,29 @@ def launch({positional}*extra, {keywords}, **others):
     if {same_types} and not extra and not others:
         try:
             if not ({guards}):
-                raise ValueError
-            buffer, config, parameters = taken = take()
+                raise GuardFailed
+            buffer, config, parameters = taken = take_frame()
             pack(buffer, 0, {values})
-        except Exception:
+        except GuardFailed:
+            status = 0
+        except Exception as error:
+            raise_cause(error, [{arguments}], {options})
             status = 0
         else:
-            status = submit(config, {function}, parameters, None)
-            give(taken)
+            status = submit(config, {kernel}, parameters, None)
+            return_frame(taken)
             if not status:
                 return
-        return check([{arguments}], {options}, status)
+        return launch_with_checks([{arguments}], {options}, status)
     given = [value for value in [{arguments}] if value is not absent]
     named = {{name: value for name, value in {options}.items() if value is not absent}}
     dispatch(*given, *extra, **named, **others)
 """
 _ABSENT = object()
+
+
+class _GuardFailed(Exception):
+    """This launch needs the full checks."""
 
 
 class _NotUnrolled(Exception):
@@ -52,40 +62,56 @@ class _NotUnrolled(Exception):
 def unroll(
     launcher: Launcher, arguments: Sequence[Any], options: dict[str, Any], dispatch: Callable[..., None]
 ) -> Callable[..., None] | None:
+    """A function that launches calls with these types, and hands any other call to `dispatch`."""
     writer = _Writer(launcher)
+    names = [f"a{index}" for index in range(len(arguments))]
     try:
-        for index, parameter in enumerate(launcher.signature.parameters):
-            writer.argument(f"a{index}", parameter, arguments[index])
-        function = writer.placement(options)
-        writer.readiness()
-        writer.configuration(options)
+        for name, parameter, value in zip(names, launcher.signature.parameters, arguments, strict=True):
+            writer.add_argument(name, parameter, value)
+        kernel = writer.add_placement(options)
+        writer.add_exports()
+        writer.add_configuration(options)
     except _NotUnrolled:
         return None
-    names = [f"a{index}" for index in range(len(arguments))]
-    typed = {**dict(zip(names, arguments, strict=True)), **options}
+    by_name = {**dict(zip(names, arguments, strict=True)), **options}
     text = _TEMPLATE.format(
         positional="".join(f"{name}=absent, " for name in names) + ("/, " if names else ""),
         keywords=", ".join(f"{name}=absent" for name in options),
-        same_types=" and ".join(f"type({name}) is {writer.bind(type(typed[name]))}" for name in typed),
+        same_types=" and ".join(f"type({name}) is {writer.bind(type(by_name[name]))}" for name in by_name),
         guards=" and ".join(writer.guards) or "True",
         values=", ".join(writer.values),
-        function=function,
+        kernel=kernel,
         arguments=", ".join(names),
         options="{" + ", ".join(f"{name!r}: {name}" for name in options) + "}",
     )
     scope = {
         **writer.scope,
         "absent": _ABSENT,
+        "GuardFailed": _GuardFailed,
         "pack": struct.Struct("<" + writer.layout).pack_into,
-        "take": launcher.frames.pop,
-        "give": launcher.frames.append,
-        "submit": frame.launch_function(),
-        "check": launcher.launch,
+        "take_frame": launcher.spare_frames.pop,
+        "return_frame": launcher.spare_frames.append,
+        "submit": launcher.submit,
+        "launch_with_checks": launcher.launch,
+        "raise_cause": functools.partial(_raise_cause, launcher),
         "dispatch": dispatch,
     }
     exec(_compiled(text), scope)
     launch: Callable[..., None] = scope["launch"]
     return launch
+
+
+def _raise_cause(launcher: Launcher, error: Exception, arguments: list[Any], options: dict[str, Any]) -> None:
+    """Deal with an exception from the unrolled code. It returns only if the launch should go ahead."""
+    raised_by_a_builtin = error.__traceback__ is not None and error.__traceback__.tb_next is None
+    if type(error) is IndexError and raised_by_a_builtin:
+        return  # other threads hold every frame
+    try:
+        launcher.check(arguments, options)
+    except ExplainedError as explained:
+        raise explained from explained.__cause__
+    # The launch is valid, so the exception is not about it. A signal handler raised it, as a timeout does.
+    raise error
 
 
 @functools.lru_cache(maxsize=256)
@@ -94,109 +120,148 @@ def _compiled(text: str) -> CodeType:
 
 
 class _Writer:
-    """Collects the conditions to test, and the values to pack with their struct format."""
+    """Collects the guards, and the values to pack with their struct format.
+
+    In the generated code, `here` is the current device. For an argument `a0`, `at_a0` is its address and
+    `array_a0` is the Array that was read from it.
+    """
 
     def __init__(self, launcher: Launcher) -> None:
-        self.functions = launcher.functions
         self.scope: dict[str, Any] = {}
         self.guards: list[str] = []
         self.values: list[str] = []
         self.layout = ""
-        self.framework: Framework | None = None
-        self.claims: list[str] = []  # expressions that must all give the device
-        self.stream = ""
-        self.foreign: dict[str, Parameter] = {}  # the arguments that come through a protocol
+        self._kernels = launcher.kernels
+        self._framework: Framework | None = None
+        self._device_claims: list[str] = []  # expressions that must all equal `here`
+        self._stream = ""
+        self._by_protocol: dict[str, Parameter] = {}  # the arrays that are not a framework's
 
     def bind(self, value: object) -> str:
+        """A name by which the generated code can use a value."""
         name = f"c{len(self.scope)}"
         self.scope[name] = value
         return name
 
-    def argument(self, name: str, parameter: Parameter, value: Any) -> None:
+    def add_argument(self, name: str, parameter: Parameter, value: Any) -> None:
         if parameter.pointer:
-            code, expression = "Q", self._pointer(name, parameter, value)
+            code, expression = "Q", self._address(name, parameter, value)
         elif _struct_agrees(parameter, value):
-            code, expression = CODES[parameter.dtype or ""], name
+            code, expression = STRUCT_CODES[parameter.dtype or ""], name
         else:
             code, expression = "", f"{self.bind(functools.partial(pack_value, parameter))}({name})"
-        self.layout += frame.slot(parameter, code)
+        self.layout += frame.slot_format(parameter, code)
         self.values.append(expression)
 
-    def _pointer(self, name: str, parameter: Parameter, value: Any) -> str:
+    def _address(self, name: str, parameter: Parameter, value: Any) -> str:
+        if type(value) is int:
+            return name
+        if value is None:
+            return "0"
         if raw_address(value) is not None:
-            return (
-                name if type(value) is int else "0" if value is None else f"{self.bind(raw_address)}({name})"
-            )
+            return f"{self.bind(raw_address)}({name})"
         framework = owner_of(value)
         if framework is None:
-            self.foreign[name] = parameter
-            self.guards.append(f"(of_{name} := {self.bind(read_foreign)}({name}))")
-            self.claims.append(f"(on if of_{name}.device is None else of_{name}.device)")
-            return f"of_{name}.address"
-        if self.framework not in (None, framework):
+            self._by_protocol[name] = parameter
+            self.guards.append(f"(array_{name} := {self.bind(read_through_protocol)}({name}))")
+            self._device_claims.append(f"(here if array_{name}.device is None else array_{name}.device)")
+            return f"array_{name}.address"
+        if self._framework not in (None, framework):
             raise _NotUnrolled
-        self.framework = framework
-        self.claims.append(framework.device.format(name))
-        self.guards += [framework.plain.format(name), f"(at_{name} := {framework.address.format(name)})"]
+        self._framework = framework
+        self._device_claims.append(framework.device_expression.format(array=name))
+        for guard in framework.guards(value, is_typed=bool(parameter.size)):
+            self.guards.append(guard.format(array=name, address=f"at_{name}"))
         if parameter.size:
             self.guards.append(f"{name}.dtype is {self.bind(value.dtype)}")
-        if framework is TORCH and (value.is_complex() or not parameter.size):
-            self.guards.append(f"not {name}.is_conj()")
         if parameter.size and parameter.dtype is None:
             self.guards.append(f"not {name}.nbytes % {parameter.size}")
         if parameter.alignment > 1:
             self.guards.append(f"not at_{name} & {parameter.alignment - 1}")
         return f"at_{name}"
 
-    def placement(self, options: dict[str, Any]) -> str:
+    def add_placement(self, options: dict[str, Any]) -> str:
         """Write the choice of device and stream, and return the expression for the kernel's handle."""
         if options.get("cluster") is not None or not isinstance(options.get("device"), int | None):
             raise _NotUnrolled
         if "cooperative" in options:
             self.guards.append("not cooperative")
         # A producer works in the current context, so even with one device there must be the right one.
-        placed = len(devices()) > 1 or bool(self.foreign)
-        if options.get("stream") is not None:
-            self.stream = "stream"
-            if type(options["stream"]) is not int:
-                self.guards.append(f"(read := {self.bind(streams.read_stream)}(stream))")
-                self.stream = "read[0]"
-                self.claims.append("(on if read[1] is None else read[1])")
-            if placed:
-                self.guards.append(f"{self.bind(_in_current_context)}({self.stream})")
-        elif self.framework:
-            self.stream = f"{self.bind(self.framework.current_stream())}({'on' if placed else 0})"
+        if len(devices()) == 1 and not self._by_protocol:
+            return self._launch_on_any_device(options, device="0")
+        all_alike = len({device.capability for device in devices()}) == 1
+        if all_alike and not self._device_claims and options.keys() == {"grid", "block"}:
+            return self._launch_on_any_device(options, device=None)
+        return self._launch_on_current_device(options)
+
+    def _launch_on_any_device(self, options: dict[str, Any], device: str | None) -> str:
+        """Any context can run this kernel, and the driver reads the current one itself."""
+        kernel = next(iter(self._kernels.values()))
+        self._choose_stream(options, device)
         if options.get("device") is not None:
-            self.guards.append(f"device == {'on' if placed else 0}")
-        alike = len({device.capability for device in devices()}) == 1
-        if not placed or (alike and not self.claims and options.keys() == {"grid", "block"}):
-            # Any context is on a device that runs this binary, and the driver reads the current one itself.
-            function = next(iter(self.functions.values()))
-            if "shared_mem" in options:
-                self.guards.append(f"shared_mem <= {self.bind(function)}.max_dynamic_shared")
-            return self.bind(frame.as_argument(function.handle))
-        # With no context the driver gives no device, and the full checks choose one.
-        self.guards.insert(0, f"(on := int({self.bind(api().cuCtxGetDevice)}()[1])) >= 0")
-        self.guards += [f"{claim} == on" for claim in self.claims]
+            self.guards.append("device == 0")
         if "shared_mem" in options:
-            self.guards.append(f"shared_mem <= {self.bind(self.functions)}[on].max_dynamic_shared")
-        functions = self.functions
-        handle_on = functools.cache(lambda on: frame.as_argument(functions[on].handle))
-        self.guards.append(f"(function := {self.bind(handle_on)}(on))")
-        return "function"
+            self.guards.append(f"shared_mem <= {self.bind(kernel)}.max_dynamic_shared")
+        return self.bind(kernel.c_handle)
 
-    def readiness(self) -> None:
-        """These come last, since a producer may be given only a stream of its own device."""
-        for name, parameter in self.foreign.items():
-            arguments = f"{self.bind(parameter)}, {name}, of_{name}, {self.stream or 0}"
-            self.guards.append(f"(of_{name} := {self.bind(make_ready)}({arguments}))")
+    def _launch_on_current_device(self, options: dict[str, Any]) -> str:
+        """The launch is fast only if everything in it is on the current device."""
+        # With no context the driver gives no device, and the full checks choose one.
+        ask = self.bind(get_driver().current_device_function())
+        self.guards[:0] = [
+            f"not (asked := {ask}())[0]",
+            f"(kernel := {self.bind(self._kernels.get)}(here := int(asked[1])))",
+        ]
+        self._choose_stream(options, "here")
+        if options.get("stream") is not None:
+            self.guards.append(f"{self.bind(_is_in_current_context)}({self._stream})")
+        if options.get("device") is not None:
+            self._device_claims.append("device")
+        self.guards += [f"{claim} == here" for claim in self._device_claims]
+        if "shared_mem" in options:
+            self.guards.append("shared_mem <= kernel.max_dynamic_shared")
+        return "kernel.c_handle"
 
-    def configuration(self, options: dict[str, Any]) -> None:
+    def _choose_stream(self, options: dict[str, Any], device: str | None) -> None:
+        """`device` is an expression for the launch's device, or None if the code does not know it."""
+        if type(options.get("stream")) is int:
+            self._stream = "stream"
+        elif options.get("stream") is not None:
+            self.guards.append(f"(read := {self.bind(streams.read_stream)}(stream))")
+            self._device_claims.append("(here if read[1] is None else read[1])")
+            self._stream = "read[0]"
+        elif self._framework:
+            self._stream = f"{self.bind(self._framework.stream_getter())}({device})"
+        else:
+            self._stream = self._stream_of_process(device)
+
+    def _stream_of_process(self, device: str | None) -> str:
+        """`streams.current_stream` with no arrays, with a shortcut for as long as no framework is added."""
+        if device is None:
+            general, in_use = f"{self.bind(_stream_of_current_device)}()", None
+        else:
+            general = f"{self.bind(streams.current_stream)}({device})"
+            in_use = next((framework for framework in FRAMEWORKS if framework.is_in_use()), None)
+        shortcut = f"{self.bind(in_use.stream_getter())}({device})" if in_use else "0"
+        modules = self.bind(sys.modules)
+        others = " or ".join(f"{each.module!r} in {modules}" for each in FRAMEWORKS if each is not in_use)
+        return f"({general} if {others} else {shortcut})"
+
+    def add_exports(self) -> None:
+        """These guards come last, since a producer may be given only a stream of its own device."""
+        if self._by_protocol:
+            self.guards.append(f"(handle := {self._stream}) >= 0")
+            self._stream = "handle"
+        for name, parameter in self._by_protocol.items():
+            arguments = f"{self.bind(parameter)}, {name}, array_{name}, handle"
+            self.guards.append(f"(array_{name} := {self.bind(make_ready)}({arguments}))")
+
+    def add_configuration(self, options: dict[str, Any]) -> None:
         """Put the CUlaunchConfig ahead of the arguments. What is left out is packed as zeros."""
         values = [*self._dims("grid", options["grid"]), *self._dims("block", options["block"])]
         layout = frame.DIMS
         shared = "shared_mem" if "shared_mem" in options else ""
-        for code, value in ((frame.SHARED, shared), (frame.STREAM, self.stream), (frame.ATTRIBUTES, "")):
+        for code, value in ((frame.SHARED, shared), (frame.STREAM, self._stream), (frame.ATTRIBUTES, "")):
             layout += code if value else f"{struct.calcsize('<' + code)}x"
             values += [value] if value else []
         self.layout = layout + self.layout
@@ -211,17 +276,23 @@ class _Writer:
 
 
 def _struct_agrees(parameter: Parameter, value: object) -> bool:
-    """Whether struct packs every value of this type as `pack_value` does, or else refuses it."""
-    if parameter.dtype not in CODES or parameter.lanes > 1:
+    """Whether struct packs each value of this type as `pack_value` does, and refuses the same ones."""
+    if parameter.dtype not in STRUCT_CODES or parameter.lanes > 1:
         return False
     if parameter.dtype == "bool":
         return type(value) is bool
     if parameter.dtype.startswith("float"):
         return isinstance(value, numbers.Real)
-    return isinstance(value, numbers.Integral)
+    return isinstance(value, numbers.Integral) and hasattr(value, "__index__")
 
 
-def _in_current_context(stream: int) -> bool:
-    return stream <= streams.LAST_DEFAULT or int(call("cuStreamGetCtx", stream)) == int(
-        call("cuCtxGetCurrent")
-    )
+def _is_in_current_context(stream: int) -> bool:
+    driver = get_driver()
+    return stream <= PER_THREAD_STREAM or driver.stream_context(stream) == driver.current_context()
+
+
+def _stream_of_current_device() -> int:
+    device = get_driver().current_device()
+    if device is None:
+        raise _GuardFailed
+    return streams.current_stream(device)

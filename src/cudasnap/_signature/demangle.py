@@ -25,28 +25,31 @@ def declare(spelling: str, declarator: str) -> str:
 
 
 def qualify(spelling: str, qualifiers: str) -> str:
+    """Apply qualifiers such as `const` to a spelling."""
     head, _, tail = spelling.partition(HOLE)
     return f"{head} {qualifiers}{HOLE}{tail}" if head.endswith("*") else f"{qualifiers} {spelling}"
 
 
 def plain(spelling: str) -> str:
+    """A finished spelling, to which nothing more will be applied."""
     return spelling.replace(HOLE, "")
 
 
-def template_arguments(symbol: str) -> list[list[str]]:
-    """Each template argument list in a symbol, in the order in which they close. ValueError if unreadable."""
-    reader = _Reader(symbol)
+def read_symbol(lowered: str) -> tuple[str, dict[str, list[str]]]:
+    """A symbol's spelling, and the arguments of each template instance in it. ValueError if unreadable."""
+    reader = _Reader(lowered)
     reader.expect("_Z")
-    reader.type()
-    return reader.lists
+    return reader.type(), reader.arguments_of
 
 
 class _Reader:
+    """A recursive descent over a lowered name. Each method consumes one production and spells it."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
         self.seen: list[str] = []  # what `S_`, `S0_`... refer back to
-        self.lists: list[list[str]] = []
+        self.arguments_of: dict[str, list[str]] = {}
 
     def take(self, pattern: str) -> str:
         match = re.compile(pattern).match(self.text, self.at)
@@ -103,8 +106,8 @@ class _Reader:
             name = self.remember(f"{plain(scope)}::{name}{HOLE}" if scope else name + HOLE)
         if self.take("I"):
             arguments = self.arguments()
-            self.lists.append(arguments)
             name = self.remember(f"{plain(name)}<{', '.join(map(plain, arguments))}>{HOLE}")
+            self.arguments_of[name] = arguments
         return name
 
     def arguments(self) -> list[str]:

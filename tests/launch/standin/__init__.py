@@ -13,9 +13,9 @@ def include_dir(requirements):
     return next(wheels.site(*requirements).glob("nvidia/*/include/cuda.h")).parent
 
 
-def build_library(directory, *arguments):
+def build_library(directory, *arguments, name="libcuda.so.1"):
     directory.mkdir(parents=True, exist_ok=True)
-    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic", "-o", directory / "libcuda.so.1"]
+    shared = ["-shared", "-fPIC", f"-Wl,-soname,{name},-Bsymbolic", "-o", directory / name]
     subprocess.run(["gcc", "-Wall", "-Werror", *shared, *arguments], check=True)
     return directory
 
@@ -23,6 +23,10 @@ def build_library(directory, *arguments):
 def build_driver(directory, requirements=wheels.CU129):
     """Returns the directory, for LD_LIBRARY_PATH."""
     return build_library(directory, "-I", include_dir(requirements), HERE / "driver.c")
+
+
+def build_nvml(directory):
+    return build_library(directory, HERE / "nvml.c", name="libnvidia-ml.so.1")
 
 
 def build_kernels(directory, source, lowered):

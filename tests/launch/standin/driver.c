@@ -4,8 +4,8 @@
  * it, so a missing dependency gives a wrong result every time. A kernel runs as the g++ build of its source,
  * from $STANDIN_KERNELS/<lowered name>.so (see shim.h).
  *
- * STANDIN_GPUS="80,90" lists the devices, STANDIN_VERSION is the CUDA version, and STANDIN_NOOP makes
- * launches return at once, for timing. */
+ * STANDIN_GPUS="80,90" lists the devices, STANDIN_VERSION is the CUDA version, STANDIN_INIT is a status for
+ * cuInit to fail with, and STANDIN_NOOP makes launches return at once, for timing. */
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <dlfcn.h>
@@ -24,22 +24,27 @@ enum { MAX_GPUS = 4, DEFAULT_SHARED = 48 << 10, MULTIPROCESSORS = 4 };
 
 struct work { CUkernel kernel; struct launch launch; CUstream awaited; size_t until; };
 struct CUgraph_st { struct work *work; size_t count; };
-struct CUstream_st { CUcontext context; struct CUgraph_st queue, *capture; size_t done; int spoiled; };
-struct CUctx_st { int device, references; CUresult fault; struct CUstream_st legacy; };
+struct CUstream_st { CUcontext context; struct CUgraph_st queue, *capture; size_t done; int spoiled, per_thread, green; };
+struct CUctx_st { int device, references; CUresult fault; struct CUstream_st legacy; int green; };
 struct CUevent_st { CUcontext context; CUstream stream; size_t until; int captured; };
-struct CUlib_st { char *image; size_t size; int arch, ptx; CUkernel kernels; };
+struct CUlib_st {
+  char *image; size_t size; int arch, ptx, release; char suffix; /* as in sm_90a */
+  CUkernel kernels; void *builds[64]; char *build_paths[64];
+};
 struct CUkern_st {
   CUlibrary library; CUkernel next; char *name; const struct entry *entry;
-  int static_shared, dynamic_shared[MAX_GPUS], large_clusters[MAX_GPUS];
+  int max_threads, loaded[MAX_GPUS], static_shared, dynamic_shared[MAX_GPUS], large_clusters[MAX_GPUS];
 };
-struct block { char *start; size_t size; int device; struct block *next; }; /* device -1: pinned */
+enum { PINNED = -1, MANAGED = -2 };
+struct block { char *start; size_t size; int device; /* or one of the above */ struct block *next; };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int gpus, arch[MAX_GPUS], owner, noop;
-static struct CUctx_st primary[MAX_GPUS];
+static struct CUctx_st primary[MAX_GPUS], green[MAX_GPUS];
 static struct block *blocks;
 static CUstream streams[4096];
-static int stream_count;
+static int stream_count, captures; /* captures in progress */
+static __thread CUstream per_thread[MAX_GPUS];
 static __thread CUcontext stack[64];
 static __thread int depth;
 int standin_loads, standin_events; /* libraries loaded, and events alive */
@@ -63,6 +68,7 @@ static int most_shared(int device) { return arch[device] >= 90 ? 232448 : 166912
 
 CUresult cuInit(unsigned flags) {
   NEED(!flags, INVALID_VALUE);
+  if (getenv("STANDIN_INIT")) return atoi(getenv("STANDIN_INIT"));
   if (owner) return owner == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
   int count = sscanf(getenv("STANDIN_GPUS") ?: "90", "%d,%d,%d,%d", arch, arch + 1, arch + 2, arch + 3);
   NEED(count > 0, NO_DEVICE);
@@ -112,7 +118,8 @@ CUresult cuCtxGetDevice(CUdevice *out) {
 }
 CUresult cuCtxPushCurrent(CUcontext context) {
   READY;
-  NEED(context >= primary && context < primary + gpus && depth < 64, INVALID_CONTEXT);
+  int known = (context >= primary && context < primary + gpus) || (context >= green && context < green + gpus);
+  NEED(known && depth < 64, INVALID_CONTEXT);
   GIVE(stack + depth++, context);
 }
 CUresult cuCtxPopCurrent(CUcontext *out) { READY; NEED(depth, INVALID_CONTEXT); GIVE(out, stack[--depth]); }
@@ -120,6 +127,17 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   READY;
   depth -= depth > 0;
   return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+/* A green context is a share of a device. Each device has one, whatever resources are asked for. */
+CUresult cuGreenCtxCreate(CUgreenCtx *out, CUdevResourceDesc resources, CUdevice device, unsigned flags) {
+  ON(device); NEED(version() >= 12040, NOT_SUPPORTED);
+  if (!green[device].green) green[device] = (struct CUctx_st){device, 1, .legacy = {green + device}, .green = 1};
+  GIVE(out, (CUgreenCtx)(green + device));
+}
+CUresult cuCtxFromGreenCtx(CUcontext *out, CUgreenCtx context) {
+  READY; NEED(context, INVALID_CONTEXT);
+  GIVE(out, (CUcontext)context);
 }
 
 /* Memory */
@@ -136,7 +154,11 @@ static CUresult allocate(void *out, size_t size, int device) {
   GIVE((void **)out, (blocks = made)->start);
 }
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { IN_CONTEXT; return allocate(out, size, CURRENT->device); }
-CUresult cuMemAllocHost(void **out, size_t size) { IN_CONTEXT; return allocate(out, size, -1); }
+CUresult cuMemAllocHost(void **out, size_t size) { IN_CONTEXT; return allocate(out, size, PINNED); }
+CUresult cuMemAllocManaged(CUdeviceptr *out, size_t size, unsigned flags) {
+  IN_CONTEXT;
+  return allocate(out, size, MANAGED);
+}
 CUresult cuMemFree(CUdeviceptr address) {
   IN_CONTEXT;
   struct block *found = block_at((void *)address);
@@ -150,10 +172,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
   for (unsigned i = 0; i < count; i++) {
     int *value = out[i];
     if (which[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
-      *value = !found ? 0 : found->device < 0 ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+      *value = !found ? 0 : found->device == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     else if (which[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
       *value = !found ? CU_DEVICE_INVALID : found->device < 0 ? 0 : found->device;
-    else if (which[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED) *(char *)value = 0;
+    else if (which[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED) *(char *)value = found && found->device == MANAGED;
+    else if (which[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) *(CUdeviceptr *)value = found ? address : 0;
     else return CUDA_ERROR_INVALID_VALUE;
   }
   return CUDA_SUCCESS;
@@ -161,15 +184,39 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
 
 /* Streams, events and graphs */
 
+static CUstream new_stream(CUcontext context) {
+  CUstream made = streams[stream_count++] = NEW(made);
+  made->context = context;
+  return made;
+}
 static CUresult resolve(CUstream *stream) {
-  if ((size_t)*stream <= (size_t)CU_STREAM_PER_THREAD) { IN_CONTEXT; GIVE(stream, &CURRENT->legacy); }
+  if (*stream == CU_STREAM_PER_THREAD) {
+    IN_CONTEXT; NEED(!CURRENT->green, INVALID_HANDLE);
+    CUstream *own = per_thread + CURRENT->device;
+    if (!*own) (*own = new_stream(CURRENT))->per_thread = 1;
+    GIVE(stream, *own);
+  }
+  if (!*stream || *stream == CU_STREAM_LEGACY) { IN_CONTEXT; GIVE(stream, &CURRENT->legacy); }
   for (int i = 0; i < stream_count; i++) if (streams[i] == *stream) return CUDA_SUCCESS;
   return CUDA_ERROR_INVALID_HANDLE;
 }
-static CUresult enqueue(CUstream stream, struct work work) {
+static CUresult append(CUstream stream, struct work work) {
   CUgraph to = stream->capture ?: &stream->queue;
   to->work = realloc(to->work, (to->count + 1) * sizeof work);
   GIVE(to->work + to->count++, work);
+}
+/* The legacy stream and the per-thread streams wait for each other. Two per-thread streams do not. */
+static CUresult enqueue(CUstream stream, struct work work) {
+  CUstream legacy = &stream->context->legacy;
+  if (stream->per_thread && !stream->capture)
+    append(stream, (struct work){.awaited = legacy, .until = legacy->queue.count});
+  for (int i = 0; stream == legacy && i < stream_count; i++) {
+    CUstream other = streams[i];
+    if (!other->per_thread || other->context != stream->context) continue;
+    NEED(!(other->spoiled |= !!other->capture), STREAM_CAPTURE_IMPLICIT);
+    append(stream, (struct work){.awaited = other, .until = other->queue.count});
+  }
+  return append(stream, work);
 }
 static CUresult drain(CUstream stream, size_t until) {
   CUcontext context = stream->context;
@@ -189,11 +236,20 @@ static CUresult drain(CUstream stream, size_t until) {
 CUresult cuStreamCreate(CUstream *out, unsigned flags) {
   IN_CONTEXT;
   NEED(flags == CU_STREAM_NON_BLOCKING, NOT_SUPPORTED);
-  (*out = streams[stream_count++] = NEW(*out))->context = CURRENT;
+  GIVE(out, new_stream(CURRENT));
+}
+CUresult cuGreenCtxStreamCreate(CUstream *out, CUgreenCtx context, unsigned flags, int priority) {
+  READY; NEED(flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE);
+  (*out = new_stream((CUcontext)context))->green = 1;
   return CUDA_SUCCESS;
+}
+CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *out) {
+  READY; TRY(resolve(&stream));
+  GIVE(out, stream->context->green ? (CUgreenCtx)stream->context : NULL);
 }
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) {
   READY; TRY(resolve(&stream));
+  NEED(!stream->green || version() >= 13000, NOT_SUPPORTED);
   GIVE(out, stream->context);
 }
 CUresult cuStreamSynchronize(CUstream stream) {
@@ -242,10 +298,12 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *out) {
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   READY; TRY(resolve(&stream));
   NEED(stream != &stream->context->legacy && !stream->capture, STREAM_CAPTURE_UNSUPPORTED);
+  captures++, stream->spoiled = 0;
   GIVE(&stream->capture, NEW(stream->capture));
 }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *out) {
   READY; TRY(resolve(&stream));
+  captures -= !!stream->capture;
   *out = stream->capture, stream->capture = NULL;
   return stream->spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
@@ -268,7 +326,8 @@ CUresult cuGetErrorName(CUresult error, const char **out) {
   NAME(INVALID_CONTEXT); NAME(NO_BINARY_FOR_GPU); NAME(INVALID_PTX); NAME(UNSUPPORTED_PTX_VERSION);
   NAME(INVALID_HANDLE); NAME(NOT_FOUND); NAME(ILLEGAL_ADDRESS); NAME(COOPERATIVE_LAUNCH_TOO_LARGE);
   NAME(NOT_SUPPORTED); NAME(INVALID_CLUSTER_SIZE); NAME(STREAM_CAPTURE_ISOLATION);
-  NAME(STREAM_CAPTURE_IMPLICIT); NAME(CONTEXT_IS_DESTROYED);
+  NAME(STREAM_CAPTURE_IMPLICIT); NAME(CONTEXT_IS_DESTROYED); NAME(STREAM_CAPTURE_UNSUPPORTED);
+  NAME(SYSTEM_NOT_READY); NAME(SYSTEM_DRIVER_MISMATCH); NAME(COMPAT_NOT_SUPPORTED_ON_DEVICE);
   *out = NULL;
   return CUDA_ERROR_INVALID_VALUE;
 }
@@ -277,7 +336,8 @@ CUresult cuGetExportTable(const void **out, const CUuuid *id) { return CUDA_ERRO
 
 static CUresult unsupported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 
-/* Only the forms in CUDA 12.0 work. The rest must still resolve, or cuda.core refuses the driver. */
+/* Only the forms in CUDA 12.0 work, and green contexts. The rest must still resolve, or cuda.core
+ * refuses the driver. */
 CUresult cuGetProcAddress(const char *name, void **out, int wanted, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *found) {
   Dl_info self;
@@ -285,7 +345,7 @@ CUresult cuGetProcAddress(const char *name, void **out, int wanted, cuuint64_t f
   void *library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   char newer[128];
   snprintf(newer, sizeof newer, "%s_v2", name);
-  *out = wanted > 12000 ? NULL : dlsym(library, newer) ?: dlsym(library, name);
+  *out = wanted > 12000 && !strstr(name, "Green") ? NULL : dlsym(library, newer) ?: dlsym(library, name);
   if (found) *found = CU_GET_PROC_ADDRESS_SUCCESS;
   GIVE(out, *out ?: (void *)unsupported);
 }

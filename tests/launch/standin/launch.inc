@@ -10,26 +10,110 @@ static Elf64_Shdr *section(CUlibrary library, const char *prefix, const char *na
   return NULL;
 }
 
+static void read_target(CUlibrary library, const char *marker) {
+  char *found = memmem(library->image, library->size, marker, strlen(marker));
+  if (!found) return;
+  library->arch = strtol(found + strlen(marker), &found, 10);
+  if (*found == 'a' || *found == 'f') library->suffix = *found;
+}
+static CUresult read_image(CUlibrary library, const void *code) {
+  const Elf64_Ehdr *head = code;
+  library->ptx = !!memcmp(code, ELFMAG, SELFMAG);
+  if (library->ptx) {
+    library->size = strlen(code) + 1;
+  } else {
+    size_t sections = head->e_shoff + head->e_shnum * sizeof(Elf64_Shdr);
+    size_t segments = head->e_phoff + head->e_phnum * sizeof(Elf64_Phdr);
+    library->size = sections > segments ? sections : segments;
+  }
+  library->image = memcpy(malloc(library->size), code, library->size);
+  if (!library->ptx && head->e_ident[EI_ABIVERSION] < 8) { /* later cubins spell these out, as PTX does */
+    library->arch = head->e_flags & 255, library->suffix = head->e_flags & 0x800 ? 'a' : 0;
+    library->release = head->e_version / 10 * 1000 + head->e_version % 10 * 10;
+  }
+  read_target(library, library->ptx ? ".target sm_" : "-arch sm_");
+  int major, minor;
+  const char *release = memmem(library->image, library->size, "release ", 8);
+  if (release && sscanf(release, "release %d.%d", &major, &minor) == 2) library->release = major * 1000 + minor * 10;
+  NEED(library->arch && library->release, INVALID_IMAGE);
+  if (library->ptx) return library->release <= version() ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  NEED(library->release / 1000 <= version() / 1000 && head->e_type == ET_EXEC, INVALID_IMAGE);
+  return CUDA_SUCCESS;
+}
+
+/* The stand-in has no PTX compiler. The one instruction that it refuses is called "nonsense". */
+static int has_bad_ptx(CUlibrary library) { return library->ptx && strstr(library->image, "nonsense"); }
+
+static CUresult runs_on(CUlibrary library, int device) {
+  int made = library->arch, has = arch[device];
+  int same_major = made / 10 == has / 10, same_family = same_major && (made == 101) == (has == 101);
+  int fits = library->suffix == 'a'   ? made == has
+             : library->suffix == 'f' ? made <= has && same_family
+                                      : made <= has && (same_major || library->ptx);
+  if (library->ptx) return fits && !has_bad_ptx(library) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
+  return fits ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+/* Before 12.3, loading code into a context is forbidden during a capture, and spoils it. */
+static CUresult may_load(void) {
+  if (!captures || version() >= 12030) return CUDA_SUCCESS;
+  for (int i = 0; i < stream_count; i++) streams[i]->spoiled |= !!streams[i]->capture;
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 CUresult cuLibraryLoadData(CUlibrary *out, const void *code, CUjit_option *jit, void **jit_values,
                            unsigned jit_count, CUlibraryOption *options, void **values, unsigned count) {
   READY;
   CUlibrary library = NEW(library);
-  const Elf64_Ehdr *head = code;
-  if (!memcmp(code, ELFMAG, SELFMAG)) {
-    size_t sections = head->e_shoff + head->e_shnum * sizeof(Elf64_Shdr);
-    size_t segments = head->e_phoff + head->e_phnum * sizeof(Elf64_Phdr);
-    library->size = sections > segments ? sections : segments;
-    library->arch = head->e_flags >> (head->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 255;
-  } else {
-    const char *target = strstr(code, ".target sm_"), *release = strstr(code, "release ");
-    int major, minor;
-    NEED(target && release && sscanf(release, "release %d.%d", &major, &minor) == 2, INVALID_IMAGE);
-    NEED(major * 1000 + minor * 10 <= version(), UNSUPPORTED_PTX_VERSION);
-    *library = (struct CUlib_st){.size = strlen(code) + 1, .arch = atoi(target + 11), .ptx = 1};
-  }
-  library->image = memcpy(malloc(library->size), code, library->size);
+  TRY(read_image(library, code));
   standin_loads++;
   GIVE(out, library);
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *out, const void *code, unsigned count, CUjit_option *jit, void **values) {
+  IN_CONTEXT; TRY(may_load());
+  CUlibrary library = NEW(library);
+  TRY(read_image(library, code));
+  char *log = NULL;
+  size_t log_size = 0;
+  for (unsigned i = 0; i < count; i++) {
+    if (jit[i] == CU_JIT_ERROR_LOG_BUFFER) log = values[i];
+    if (jit[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) log_size = (unsigned)(size_t)values[i];
+  }
+  if (has_bad_ptx(library)) snprintf(log, log_size, "ptxas: unknown instruction 'nonsense'\nptxas: aborted");
+  TRY(runs_on(library, CURRENT->device));
+  GIVE(out, (CUmodule)library);
+}
+CUresult cuModuleUnload(CUmodule module) { IN_CONTEXT; free(module); return CUDA_SUCCESS; }
+
+/* Each library opens its own copy of a g++ build, so that it has its own variables. */
+static void *open_build(CUlibrary library, const char *path) {
+  int at = 0;
+  while (library->builds[at] && strcmp(library->build_paths[at], path)) at++;
+  if (library->builds[at]) return library->builds[at];
+  char copy[PATH_MAX + 64], block[4096];
+  snprintf(copy, sizeof copy, "%s.%d.%p", path, getpid(), (void *)library);
+  FILE *from = fopen(path, "rb"), *to = fopen(copy, "wb");
+  for (size_t size; (size = fread(block, 1, sizeof block, from));) fwrite(block, 1, size, to);
+  fclose(from), fclose(to);
+  library->build_paths[at] = strdup(path);
+  return library->builds[at] = dlopen(copy, RTLD_NOW);
+}
+
+/* The limit from __launch_bounds__. In a cubin it is attribute 5 of the kernel's list, whose entries are a
+ * format, an id and 16 bits. In format 4, those bits are the size of a value that follows. */
+static int launch_bound(CUlibrary library, const char *name) {
+  if (library->ptx) {
+    char entry[PATH_MAX];
+    snprintf(entry, sizeof entry, ".entry %s(", name);
+    const char *start = strstr(library->image, entry), *bound = start ? strstr(start, ".maxntid ") : NULL;
+    return bound && bound < strchr(start, '{') ? atoi(bound + 9) : 1024;
+  }
+  Elf64_Shdr *info = section(library, ".nv.info.", name);
+  unsigned char *at = (void *)(library->image + info->sh_offset), *end = at + info->sh_size;
+  for (; at < end; at += 4 + (at[0] == 4 ? at[2] | at[3] << 8 : 0))
+    if (at[1] == 5) return *(int *)(at + 4);
+  return 1024;
 }
 
 CUresult cuLibraryGetKernel(CUkernel *out, CUlibrary library, const char *name) {
@@ -37,12 +121,12 @@ CUresult cuLibraryGetKernel(CUkernel *out, CUlibrary library, const char *name) 
   for (*out = library->kernels; *out; *out = (*out)->next) if (!strcmp((*out)->name, name)) return CUDA_SUCCESS;
   NEED(library->ptx ? !!strstr(library->image, name) : !!section(library, ".text.", name), NOT_FOUND);
   CUkernel kernel = NEW(kernel);
-  *kernel = (struct CUkern_st){library, library->kernels, strdup(name)};
+  *kernel = (struct CUkern_st){library, library->kernels, strdup(name), .max_threads = launch_bound(library, name)};
   if (!noop) {
     char link[PATH_MAX], path[PATH_MAX], symbol[PATH_MAX];
     snprintf(link, sizeof link, "%s/%s.so", getenv("STANDIN_KERNELS"), name);
     snprintf(symbol, sizeof symbol, "entry_%s", name);
-    void *built = realpath(link, path) ? dlopen(path, RTLD_NOW) : NULL;
+    void *built = realpath(link, path) ? open_build(library, path) : NULL;
     NEED(built && (kernel->entry = dlsym(built, symbol)), NOT_SUPPORTED);
   }
   Elf64_Shdr *shared = library->ptx ? NULL : section(library, ".nv.shared.", name);
@@ -52,25 +136,26 @@ CUresult cuLibraryGetKernel(CUkernel *out, CUlibrary library, const char *name) 
   GIVE(out, library->kernels = kernel);
 }
 
-static CUresult runs_on(CUkernel kernel, int device) {
-  int made = kernel->library->arch;
-  if (kernel->library->ptx) return made <= arch[device] ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
-  NEED(made / 10 == arch[device] / 10 && made <= arch[device], NO_BINARY_FOR_GPU);
-  return CUDA_SUCCESS;
+static CUresult load_into(CUkernel kernel, int device) {
+  if (kernel->loaded[device]) return CUDA_SUCCESS;
+  TRY(may_load()); TRY(runs_on(kernel->library, device));
+  GIVE(kernel->loaded + device, 1);
 }
 CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
-  IN_CONTEXT; NEED(!runs_on(kernel, CURRENT->device), NOT_FOUND); /* the only such error that it documents */
+  IN_CONTEXT;
+  NEED(!runs_on(kernel->library, CURRENT->device), NOT_FOUND); /* the only such error that it documents */
+  TRY(load_into(kernel, CURRENT->device));
   GIVE(out, (CUfunction)kernel);
 }
 CUresult cuKernelGetAttribute(int *out, CUfunction_attribute which, CUkernel kernel, CUdevice device) {
-  ON(device); TRY(runs_on(kernel, device));
-  if (which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) GIVE(out, 1024);
+  ON(device); TRY(load_into(kernel, device));
+  if (which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) GIVE(out, kernel->max_threads);
   if (which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) GIVE(out, kernel->static_shared);
   if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) GIVE(out, kernel->dynamic_shared[device]);
   return CUDA_ERROR_INVALID_VALUE;
 }
 CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel kernel, CUdevice device) {
-  ON(device); TRY(runs_on(kernel, device));
+  ON(device); TRY(load_into(kernel, device));
   if (which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) GIVE(kernel->large_clusters + device, value);
   NEED(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE);
   NEED(value >= 0 && value + kernel->static_shared <= most_shared(device), INVALID_VALUE);
@@ -88,7 +173,8 @@ static CUresult check_shape(const CUlaunchConfig *config, CUkernel kernel, int d
     NEED(block[i] && block[i] <= (i < 2 ? 1024 : 64), INVALID_VALUE);
   }
   int threads = block[0] * block[1] * block[2];
-  NEED(threads <= 1024 && config->sharedMemBytes <= (unsigned)kernel->dynamic_shared[device], INVALID_VALUE);
+  NEED(threads <= kernel->max_threads, INVALID_VALUE);
+  NEED(config->sharedMemBytes <= (unsigned)kernel->dynamic_shared[device], INVALID_VALUE);
   for (unsigned i = 0; i < config->numAttrs; i++) {
     CUlaunchAttribute given = config->attrs[i];
     if (given.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
@@ -115,7 +201,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   struct launch launch = {{config->gridDimX, config->gridDimY, config->gridDimZ},
                           {config->blockDimX, config->blockDimY, config->blockDimZ}, {1, 1, 1}};
   int device = stream->context->device;
-  CUresult refusal = runs_on(kernel, device) ?: check_shape(config, kernel, device, &launch);
+  CUresult refusal = load_into(kernel, device) ?: check_shape(config, kernel, device, &launch);
   stream->spoiled |= refusal && stream->capture;
   TRY(refusal);
   const struct entry *entry = kernel->entry;

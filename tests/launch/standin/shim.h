@@ -3,6 +3,7 @@
 
 #define __global__
 #define __device__
+#define __launch_bounds__(...)
 #define __shared__ thread_local
 struct dim3 { unsigned x, y, z; };
 struct alignas(8) float2 { float x, y; };

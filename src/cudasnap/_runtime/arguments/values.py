@@ -4,15 +4,17 @@ import ctypes
 import enum
 import math
 import numbers
-import reprlib
 import struct
 from fractions import Fraction
 from typing import Any
 
+from cudasnap._runtime.arguments.objects import shown
+from cudasnap._runtime.arguments.structs import pack_struct
 from cudasnap._signature.parameters import Parameter
+from cudasnap.errors import BadTypeError, BadValueError
 
-# struct's codes, which refuse what is out of range.
-CODES = {
+# The struct module's code for each dtype. These codes refuse what is out of range.
+STRUCT_CODES = {
     "int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I",
     "uint64": "Q", "float16": "e", "float32": "f", "float64": "d", "bool": "?",
 }  # fmt: skip
@@ -20,14 +22,11 @@ CODES = {
 _FORMATS = {"bfloat16": (8, 7), "float128": (15, 112)}
 
 
-def shown(value: object) -> str:
-    return reprlib.repr(value) if isinstance(value, int | float | str | None) else f"a {type(value).__name__}"
-
-
 def pack_value(parameter: Parameter, value: object) -> bytes:
+    """The bytes of an argument that is not a pointer."""
     dtype = parameter.dtype
     if dtype is None or dtype.startswith("float8"):
-        return _pack_struct(parameter, value)
+        return pack_struct(parameter, value)
     if parameter.lanes == 1:
         return _pack_number(dtype, parameter.size, value)
     return b"".join(
@@ -48,22 +47,22 @@ def _pack_number(dtype: str, size: int, given: object) -> bytes:
     value = _unwrap(given)
     if "float" in dtype:
         if not isinstance(value, float | int | numbers.Real):
-            raise TypeError(f"expected a real number, got {shown(given)}")
+            raise BadTypeError(f"expected a real number, got {shown(given)}")
         try:
             if dtype in _FORMATS:
                 return _float_bits(float(value), *_FORMATS[dtype]).to_bytes(size, "little")
-            return struct.pack("<" + CODES[dtype], float(value))
+            return struct.pack("<" + STRUCT_CODES[dtype], float(value))
         except OverflowError:
-            raise ValueError(f"{shown(value)} is too large for {dtype}") from None
+            raise BadValueError(f"{shown(value)} is too large for {dtype}") from None
     if size == 1 and dtype != "bool" and isinstance(value, bytes) and len(value) == 1:
         return value
     if not isinstance(value, int):
-        raise TypeError(f"expected {'a bool' if dtype == 'bool' else 'an integer'}, got {shown(given)}")
+        raise BadTypeError(f"expected {'a bool' if dtype == 'bool' else 'an integer'}, got {shown(given)}")
     signed = dtype.startswith("int")
     end = 2 if dtype == "bool" else 1 << (8 * size - signed)
     start = -end if signed else 0
     if not start <= value < end:
-        raise ValueError(f"{shown(value)} is outside the range {start} to {end - 1}")
+        raise BadValueError(f"{shown(value)} is outside the range {start} to {end - 1}")
     return value.to_bytes(size, "little", signed=signed)
 
 
@@ -97,28 +96,9 @@ def _lanes(parameter: Parameter, given: Any) -> list[object]:
         if "complex<" in parameter.type or not isinstance(value, numbers.Real):
             value = number.real, number.imag
     if not isinstance(value, tuple | list | ctypes.Array):
-        raise TypeError(f"expected {parameter.lanes} numbers in a tuple or a numpy array, got {shown(given)}")
-    if len(value) != parameter.lanes:
-        raise ValueError(f"expected {parameter.lanes} numbers, got {len(value)}")
-    return list(value)
-
-
-def _pack_struct(parameter: Parameter, value: Any) -> bytes:
-    # numpy's own export refuses some dtypes, such as 8-bit floats.
-    if hasattr(value, "__array_interface__") and hasattr(value, "dtype"):
-        if value.dtype.hasobject or not value.dtype.isnative:
-            raise TypeError(f"expected plain data in this machine's byte order, got dtype {value.dtype}")
-        data: bytes = value.tobytes()
-    else:
-        try:
-            data = memoryview(value).tobytes()
-        except TypeError:
-            raise TypeError(
-                f"expected a numpy or ctypes value of {parameter.size} bytes, got {shown(value)}"
-            ) from None
-    if len(data) != parameter.size:
-        raise ValueError(
-            f"expected {parameter.size} bytes, got {len(data)}\n"
-            "hint: a numpy dtype needs align=True to have a C struct's padding"
+        raise BadTypeError(
+            f"expected {parameter.lanes} numbers in a tuple or a numpy array, got {shown(given)}"
         )
-    return data
+    if len(value) != parameter.lanes:
+        raise BadValueError(f"expected {parameter.lanes} numbers, got {len(value)}")
+    return list(value)

@@ -1,0 +1,55 @@
+"""Arrays that describe themselves with `__cuda_array_interface__` or `__array_interface__`."""
+
+import math
+from typing import Any
+
+from cudasnap._runtime.arguments.arrays import Array, is_contiguous, not_on_gpu
+from cudasnap._runtime.arguments.objects import is_instance
+from cudasnap._runtime.arguments.records import VOID, fields_of_descr, read_numpy_dtype, read_typestr
+from cudasnap._runtime.contexts import get_driver
+from cudasnap.errors import BadValueError
+
+
+def read_interface(value: Any) -> Array | None:
+    """The array that either interface describes, or None if the value has neither."""
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return located(_describe(value, interface), otherwise_in="host or freed")
+    if is_instance(value, "numpy", "generic"):
+        return None  # a scalar, whose interface describes a temporary copy
+    if (interface := getattr(value, "__array_interface__", None)) is not None:
+        # It may be a view of pinned or managed memory, which only the driver knows.
+        return located(_describe(value, interface), otherwise_in="host")
+    return None
+
+
+def located(array: Array, otherwise_in: str) -> Array:
+    """The array with its device, if a kernel can reach it. `otherwise_in` is for the error if not."""
+    if array.nbytes and array.address:
+        array.address, array.device = get_driver().locate(array.address)
+        if not array.address:
+            raise not_on_gpu(otherwise_in)
+    return array
+
+
+def _describe(value: Any, interface: Any) -> Array:
+    try:
+        shape, typestr, (address, read_only) = interface["shape"], interface["typestr"], interface["data"]
+        dtype, itemsize = read_typestr(typestr)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise BadValueError(f"its array interface is malformed: {interface!r}") from None
+    if interface.get("mask") is not None:
+        raise BadValueError("the array has a mask, which a kernel would not see", "pass data and mask apart")
+    if typestr[0] == ">" and itemsize > 1:
+        raise BadValueError(f"the array is big-endian ({typestr})", "swap its bytes first")
+    contiguous = is_contiguous(shape, interface.get("strides"), itemsize)
+    nbytes = math.prod(shape) * itemsize
+    array = Array(
+        address or 0, None, dtype, itemsize, nbytes, contiguous, not read_only, interface.get("stream")
+    )
+    if dtype in (VOID, "float8"):
+        # The type string does not tell bfloat16 from a record, or one 8-bit float from another.
+        if is_instance(getattr(value, "dtype", None), "numpy", "dtype"):
+            array.dtype, array.fields = read_numpy_dtype(value.dtype)
+        else:
+            array.fields = fields_of_descr(interface.get("descr", []))
+    return array

@@ -1,0 +1,78 @@
+"""Devices, and the context in which to use one. What is current is asked each time, never remembered."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cudasnap._runtime.driver import Driver, loaded_driver
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """A GPU, and the limits that it puts on a launch."""
+
+    index: int
+    name: str
+    capability: tuple[int, int]
+    max_grid: tuple[int, ...]
+    max_block: tuple[int, ...]
+    max_shared: int  # bytes for one block, after opting in
+    multiprocessors: int
+    has_clusters: bool
+    has_cooperative_launch: bool
+
+    def __str__(self) -> str:
+        return "device {} ({}, sm_{}{})".format(self.index, self.name, *self.capability)
+
+
+@functools.cache
+def get_driver() -> Driver:
+    """The driver, ready for launches."""
+    driver = loaded_driver()
+    driver.prepare_to_launch()
+    return driver
+
+
+@functools.cache
+def devices() -> tuple[Device, ...]:
+    return tuple(map(_describe, range(get_driver().device_count())))
+
+
+def _describe(index: int) -> Device:
+    driver = get_driver()
+    read = functools.partial(driver.device_attribute, index)
+    return Device(
+        index=index,
+        name=driver.device_name(index),
+        capability=driver.capability(index),
+        max_grid=tuple(read(f"MAX_GRID_DIM_{axis}") for axis in "XYZ"),
+        max_block=tuple(read(f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ"),
+        max_shared=read("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        multiprocessors=read("MULTIPROCESSOR_COUNT"),
+        has_clusters=bool(read("CLUSTER_LAUNCH")),
+        has_cooperative_launch=bool(read("COOPERATIVE_LAUNCH")),
+    )
+
+
+@contextmanager
+def made_current(context: int) -> Iterator[None]:
+    driver = get_driver()
+    driver.push_context(context)
+    try:
+        yield
+    finally:
+        driver.pop_context()
+
+
+def context_for(device: Device) -> int:
+    """The caller's context if it is on this device, as for the CUDA runtime; else the primary context."""
+    driver = get_driver()
+    if driver.current_device() == device.index:
+        return driver.current_context()
+    return driver.primary_context(device.index)
+
+
+def device_of_context(context: int) -> int | None:
+    with made_current(context):
+        return get_driver().current_device()

@@ -1,0 +1,98 @@
+"""Saying why the driver refused to load a program. Its own status rarely tells."""
+
+import re
+import struct
+from typing import TYPE_CHECKING
+
+from cudasnap._host import Release
+from cudasnap._runtime.contexts import Device, get_driver
+from cudasnap._runtime.driver_errors import DriverError
+from cudasnap.errors import LaunchError
+
+if TYPE_CHECKING:
+    from cudasnap import Program
+
+# The statuses that blame the binary. A lazy load reports most such faults as NOT_FOUND.
+_BAD_BINARY = {
+    "CUDA_ERROR_NOT_FOUND",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU",
+    "CUDA_ERROR_INVALID_IMAGE",
+    "CUDA_ERROR_INVALID_SOURCE",
+    "CUDA_ERROR_INVALID_PTX",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
+    "CUDA_ERROR_JIT_COMPILATION_DISABLED",
+}
+_ELF_HEADER = struct.Struct("<16xH2xI")  # e_type and e_version
+_RELOCATABLE = 1  # ET_REL
+
+
+def explain_load_failure(name: str, program: "Program", device: Device, error: DriverError) -> LaunchError:
+    """The error to raise for the kernel `name`, whose load failed with `error`."""
+    if error.status == "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED":
+        return LaunchError(
+            f"{name} cannot be loaded ({error.status}): this driver cannot load it while a graph is captured",
+            "launch the kernel once before capturing, or install a driver for CUDA 12.3 or later",
+        )
+    if error.status not in _BAD_BINARY:
+        return error
+    trial_status, log = get_driver().trial_load(program.binary)
+    status = trial_status or error.status
+    cause, hint = _cause(program, device, status)
+    return LaunchError(f"{name} cannot be loaded ({status}): {cause}", hint, log.splitlines())
+
+
+def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
+    """What is wrong, and the next step."""
+    major, minor = get_driver().cuda_release()
+    supports = f"the driver supports CUDA {major}.{minor}"
+    made_by = _compiler_release(program.binary)
+    is_ptx = program.output == "ptx"
+    if not _runs_on(program.arch, is_ptx, device.capability):
+        return (
+            f"it was compiled for {program.arch}, and is to run on {device}",
+            "leave out arch= and CUDASNAP_ARCH, to compile for the device in use",
+        )
+    if not is_ptx and made_by and made_by.major > major:
+        return (
+            f"it is from CUDA {made_by} and {supports}",
+            f'upgrade the driver, or compile with cuda="{major}"',
+        )
+    if status == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
+        return (
+            f"its PTX is from {f'CUDA {made_by}' if made_by else 'a newer CUDA'} and {supports}",
+            f'upgrade the driver, compile with output="binary", or install NVRTC {major}.{minor}',
+        )
+    if status.startswith("CUDA_ERROR_JIT_"):
+        return (
+            "the driver's PTX compiler is missing or disabled",
+            'compile with output="binary", or reinstall the driver and unset CUDA_DISABLE_PTX_JIT',
+        )
+    if is_ptx:
+        return (
+            "the driver could not compile its PTX",
+            "fix the inline assembly or the undefined function at fault",
+        )
+    if _ELF_HEADER.unpack_from(program.binary)[0] == _RELOCATABLE:
+        return "it is a relocatable object that has not been linked", "compile without -rdc and -dc"
+    return f"{supports} and does not accept this binary", "upgrade the driver"
+
+
+def _compiler_release(binary: bytes) -> Release | None:
+    """The CUDA release that made a binary. PTX and newer cubins spell it, and older ones number it."""
+    if spelt := re.search(rb"compilation tools, release ([\d.]+)", binary):
+        return Release.parse(spelt[1].decode())
+    if binary.startswith(b"\x7fELF") and (version := _ELF_HEADER.unpack_from(binary)[1]) > 1:
+        return Release(divmod(version, 10))
+    return None
+
+
+def _runs_on(arch: str, is_ptx: bool, capability: tuple[int, int]) -> bool:
+    """Whether code for an architecture such as "sm_90a" is meant for a GPU of this capability."""
+    number = arch.rpartition("_")[2]
+    target = divmod(int(number.rstrip("af")), 10)
+    if number.endswith("a"):
+        return capability == target
+    if is_ptx and not number.endswith("f"):
+        return capability >= target
+    return capability >= target and capability[0] == target[0]
