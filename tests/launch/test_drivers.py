@@ -104,3 +104,32 @@ def test_a_driver_that_does_not_suit_the_machine_is_named(run, gpu_machine, driv
     error = run(code, STANDIN_INIT=status, LD_LIBRARY_PATH=forward)
     assert f"{forward}/libcuda.so.1" in error
     assert (f"take {forward} off LD_LIBRARY_PATH" in error) == (status != 802)
+
+
+def test_no_exception_from_a_timer_is_lost(run):
+    code = """
+import signal, types
+start()
+saxpy = cudasnap.compile(SAXPY, "saxpy")["saxpy"]
+address = int(driver.cuMemAlloc(4)[1])
+array = types.SimpleNamespace(__cuda_array_interface__=dict(shape=(1,), typestr="<f4", data=(address, False)))
+class Timeout(Exception):
+    pass
+def handler(*_):
+    fired.append(True)
+    raise Timeout
+signal.signal(signal.SIGALRM, handler)
+result = 0
+for x, cluster in ((address, None), (array, None), (array, 1)):
+    saxpy(1.0, x, x, 1, grid=1, block=1, cluster=cluster)
+    for _ in range(200):
+        fired = []
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.0003)
+            while not fired:
+                saxpy(1.0, x, x, 1, grid=1, block=1, cluster=cluster)
+            result += 1
+        except Timeout:
+            pass
+"""
+    assert run(code, STANDIN_NOOP=1) == 0

@@ -33,7 +33,11 @@ class NumbaArray(np.ndarray):
 class WarpStructs(Exported):
     def __init__(self, memory):
         super().__init__(memory)
-        self.__cuda_array_interface__ = {**memory.__cuda_array_interface__, "typestr": "|V8", "descr": []}
+        self.__cuda_array_interface__ = {
+            **memory.__cuda_array_interface__,
+            "typestr": "|V8",
+            "descr": {"names": []},
+        }
 
     def __dlpack__(self, stream=None):
         raise RuntimeError("no DLPack type for a struct")

@@ -1,8 +1,6 @@
 """Devices, and the context in which to use one. What is current is asked each time, never remembered."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from cudasnap._runtime.driver import Driver, loaded_driver
@@ -55,14 +53,24 @@ def _describe(index: int) -> Device:
     )
 
 
-@contextmanager
-def made_current(context: int) -> Iterator[None]:
-    driver = get_driver()
-    driver.push_context(context)
-    try:
-        yield
-    finally:
-        driver.pop_context()
+class CurrentContext:
+    """Makes a context current for a `with` block. It usually is already, and then nothing is changed."""
+
+    def __init__(self, context: int) -> None:
+        self._context = context
+        self._previous = get_driver().current_context()
+
+    def __enter__(self) -> None:
+        if self._context != self._previous:
+            try:
+                get_driver().set_context(self._context)
+            except BaseException:  # a signal handler may raise just after the change
+                self.__exit__()
+                raise
+
+    def __exit__(self, *exception: object) -> None:
+        if self._context != self._previous:
+            get_driver().set_context(self._previous)
 
 
 def context_for(device: Device) -> int:
@@ -74,5 +82,5 @@ def context_for(device: Device) -> int:
 
 
 def device_of_context(context: int) -> int | None:
-    with made_current(context):
+    with CurrentContext(context):
         return get_driver().current_device()

@@ -127,11 +127,9 @@ class Driver:
             self._call("cuDevicePrimaryCtxRelease", device)
         return int(context)
 
-    def push_context(self, context: int) -> None:
-        self._call("cuCtxPushCurrent", context)
-
-    def pop_context(self) -> None:
-        self._call("cuCtxPopCurrent")
+    def set_context(self, context: int) -> None:
+        """Make a context current on this thread, or none if it is 0."""
+        self._call("cuCtxSetCurrent", context)
 
     def synchronise(self) -> None:
         """Wait for all work in the current context."""
@@ -153,11 +151,12 @@ class Driver:
 
     def order_streams(self, first: int, second: int) -> None:
         """Hold later work on `second` until the work now on `first` is done. The host does not wait."""
-        self.push_context(self.stream_context(first))  # an event is recorded only in its own context
+        previous = self.current_context()
         try:
+            self.set_context(self.stream_context(first))  # an event is recorded only in its own context
             event = self._call("cuEventCreate", self._bindings.CUevent_flags.CU_EVENT_DISABLE_TIMING)
         finally:
-            self.pop_context()
+            self.set_context(previous)
         try:
             self._call("cuEventRecord", event, first)
             self._call("cuStreamWaitEvent", second, event, 0)
@@ -172,11 +171,16 @@ class Driver:
         The device is None for pinned and managed memory, which suit any device.
         """
         wanted = self._pointer_attributes
-        memory_type, *owner = self._call("cuPointerGetAttributes", len(wanted), wanted, address)
-        if memory_type == _DEVICE_MEMORY:
-            is_managed, device = owner or (False, 0)
+        # Not through `_call`: this runs for each array of a launch.
+        status, found = self._bindings.cuPointerGetAttributes(len(wanted), wanted, address)
+        if status:
+            raise self._error("cuPointerGetAttributes", int(status))
+        if found[0] == _DEVICE_MEMORY:
+            if len(found) == 1:
+                return address, 0
+            _, is_managed, device = found
             return address, None if is_managed else device
-        if not memory_type:
+        if not found[0]:
             return 0, None
         # On some systems, host memory that was pinned after it was allocated has another address on the GPU.
         wanted = [self._bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER]

@@ -12,7 +12,7 @@ from cudasnap._runtime.arguments.frameworks import owner_of
 from cudasnap._runtime.arguments.pointers import export, read_pointer
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.arguments.values import pack_value
-from cudasnap._runtime.contexts import get_driver, made_current
+from cudasnap._runtime.contexts import CurrentContext, get_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap._runtime.module import LoadedKernel, load_kernel
 from cudasnap._runtime.placement import Placement, place
@@ -81,7 +81,7 @@ class Launcher:
                 else:
                     values[index] = self._labelled(index, pack_value, parameter, arguments[index])
             placement = place(self.signature, arrays, options.get("stream"), options.get("device"))
-            with made_current(placement.context):
+            with CurrentContext(placement.context):
                 stream = placement.stream
                 if stream is None:
                     owners = filter(None, (owner_of(arguments[index]) for index in arrays))

@@ -12,7 +12,7 @@ from cudasnap._signature.parameters import Signature
 from cudasnap.errors import BadValueError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Placement:
     device: Device
     context: int

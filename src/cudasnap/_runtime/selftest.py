@@ -2,7 +2,7 @@
 
 import ctypes
 
-from cudasnap._runtime.contexts import context_for, devices, get_driver, made_current
+from cudasnap._runtime.contexts import CurrentContext, context_for, devices, get_driver
 from cudasnap._runtime.kernel import Kernel
 from cudasnap.errors import LaunchError
 
@@ -22,7 +22,7 @@ def run(kernel: Kernel) -> str:
     device = devices()[driver.current_device() or 0]
     values = (ctypes.c_float * _COUNT)(*range(_COUNT))
     host, size = ctypes.addressof(values), ctypes.sizeof(values)
-    with made_current(context_for(device)):
+    with CurrentContext(context_for(device)):
         memory = driver.allocate(size)
         try:
             driver.copy_to_device(memory, host, size)

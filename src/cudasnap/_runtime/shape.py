@@ -13,7 +13,7 @@ Dims = tuple[int, int, int]
 _PORTABLE_CLUSTER = 8  # blocks in a cluster, beyond which the kernel must opt in
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Shape:
     grid: Dims
     block: Dims

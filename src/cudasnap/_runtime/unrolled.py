@@ -88,7 +88,7 @@ def unroll(
         **writer.scope,
         "absent": _ABSENT,
         "GuardFailed": _GuardFailed,
-        "pack": struct.Struct("<" + writer.layout).pack_into,
+        "pack": _packer(writer.layout).pack_into,
         "take_frame": launcher.spare_frames.pop,
         "return_frame": launcher.spare_frames.append,
         "submit": launcher.submit,
@@ -112,6 +112,11 @@ def _raise_cause(launcher: Launcher, error: Exception, arguments: list[Any], opt
         raise explained from explained.__cause__
     # The launch is valid, so the exception is not about it. A signal handler raised it, as a timeout does.
     raise error
+
+
+def _packer(layout: str) -> struct.Struct:
+    """In native mode struct packs addresses faster, but does not refuse a number too large for a float."""
+    return struct.Struct("<" + layout if "f" in layout else "@" + layout.replace("Q", "N"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -177,7 +182,7 @@ class _Writer:
         if parameter.size and parameter.dtype is None:
             self.guards.append(f"not {name}.nbytes % {parameter.size}")
         if parameter.alignment > 1:
-            self.guards.append(f"not at_{name} & {parameter.alignment - 1}")
+            self.guards.append(f"not at_{name} % {parameter.alignment}")
         return f"at_{name}"
 
     def add_placement(self, options: dict[str, Any]) -> str:

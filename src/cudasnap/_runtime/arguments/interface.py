@@ -9,6 +9,9 @@ from cudasnap._runtime.arguments.records import VOID, fields_of_descr, read_nump
 from cudasnap._runtime.contexts import get_driver
 from cudasnap.errors import BadValueError
 
+# A type string does not tell bfloat16 from a record, or one 8-bit float from another.
+_VAGUE_DTYPES = {VOID, "float8"}
+
 
 def read_interface(value: Any) -> Array | None:
     """The array that either interface describes, or None if the value has neither."""
@@ -46,10 +49,9 @@ def _describe(value: Any, interface: Any) -> Array:
     array = Array(
         address or 0, None, dtype, itemsize, nbytes, contiguous, not read_only, interface.get("stream")
     )
-    if dtype in (VOID, "float8"):
-        # The type string does not tell bfloat16 from a record, or one 8-bit float from another.
+    if dtype in _VAGUE_DTYPES:
         if is_instance(getattr(value, "dtype", None), "numpy", "dtype"):
             array.dtype, array.fields = read_numpy_dtype(value.dtype)
-        else:
-            array.fields = fields_of_descr(interface.get("descr", []))
+        elif isinstance(descr := interface.get("descr"), list):  # Warp's is a dict, which is not the standard
+            array.fields = fields_of_descr(descr)
     return array

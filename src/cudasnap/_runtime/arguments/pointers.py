@@ -59,10 +59,10 @@ def read_through_protocol(value: Any) -> Array:
             return array
         raise
     if kind == dlpack.CUDA:
-        return Array(0, int(index), awaits_export=True)
+        return _awaiting_export(index)
     # numpy's own arrays go by their interface: its DLPack has no records and no bfloat16.
     if kind in (dlpack.PINNED, dlpack.MANAGED) and not hasattr(value, "__array_interface__"):
-        return Array(0, awaits_export=True)
+        return _awaiting_export(None)
     if array := read_interface(value):
         return array
     raise not_on_gpu("host" if kind == dlpack.CPU else f"DLPack device type {int(kind)}")
@@ -89,6 +89,11 @@ def export(value: Any, stream: int) -> Array:
         raise
     array.producer_stream = LEGACY_STREAM
     return array
+
+
+@functools.cache
+def _awaiting_export(device: int | None) -> Array:
+    return Array(0, None if device is None else int(device), awaits_export=True)
 
 
 @functools.lru_cache(maxsize=64)
