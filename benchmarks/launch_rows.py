@@ -31,9 +31,9 @@ WORK = [
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as directory:
         driver = standin.build_driver(Path(directory))
-        env = environ(
-            {"LD_LIBRARY_PATH": driver, "STANDIN_NOOP": 1, "PYTHONPATH": wheels.site(*wheels.CU129)}
-        )
+        # The release is named, since an installed framework would otherwise choose its own.
+        compiler = {"PYTHONPATH": wheels.site(*wheels.CU129), "CUDASNAP_CUDA": 12}
+        env = environ({"LD_LIBRARY_PATH": driver, "STANDIN_NOOP": 1, **compiler})
         times = json.loads(subprocess.check_output([sys.executable, __file__], env=env))
     for (work, _, (peer, _), target), pair in zip(WORK, times, strict=True):
         yield Row(work, peer, *pair, target)
