@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import cudasnap
-from support import skeletons
+from support import own_packages, skeletons
+from support.machine import lookup_was_hit
 
 SCRIPT = """
 import json, sys
@@ -43,3 +44,16 @@ def test_the_environments_own_wheels_and_torch_steer_only_a_test_that_asks(machi
     command = [tmp_path / "venv/bin/python", "-c", SCRIPT, tmp_path / "inner", mode]
     output = subprocess.check_output(command, env={"PYTHONPATH": str(Path(__file__).parents[1])})
     assert json.loads(output) == [*expected, "13.0"]
+
+
+def test_every_directory_that_makes_a_site_matter_is_hidden():
+    from cudasnap._host import SITE_DIRS
+
+    assert set(SITE_DIRS) == own_packages.HIDDEN
+
+
+def test_a_process_that_reports_no_verdict_is_neither_a_hit_nor_a_miss():
+    assert lookup_was_hit("cudasnap: snapshot: hit\ncudasnap: kernel: miss: there is no entry\n")
+    assert not lookup_was_hit("cudasnap: snapshot: miss: there is no entry\ncudasnap: snapshot: hit\n")
+    with pytest.raises(AssertionError, match="neither a hit nor a miss"):
+        lookup_was_hit("cudasnap: kernel: hit\n")
