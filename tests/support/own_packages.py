@@ -6,6 +6,7 @@ it. It also keeps the frameworks importable, without putting them on `sys.path`.
 """
 
 import os
+import py_compile
 import site
 import sys
 
@@ -55,5 +56,8 @@ def hide(directory):
                 (view / name).symlink_to(os.path.join(original, name))
             views[original] = str(view)
     if views:
-        (directory / "sitecustomize.py").write_text(SITECUSTOMIZE.format(views=views, frameworks=FRAMEWORKS))
+        module = directory / "sitecustomize.py"
+        module.write_text(SITECUSTOMIZE.format(views=views, frameworks=FRAMEWORKS))
+        # Compiled for good, so that starting a process writes nothing, even after a test resets file times.
+        py_compile.compile(str(module), invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
     return views
