@@ -109,6 +109,11 @@ def test_a_child_forked_during_the_imports_of_a_first_compile_gets_its_answer(ma
     fork_during_imports(machine, call, "sm_80", stride=STRIDE)
 
 
+def test_a_child_forked_during_the_first_use_of_each_public_name_can_use_them(machine):
+    call = "[getattr(cudasnap, name) for name in cudasnap.__all__] and __import__('asyncio').run.__name__"
+    fork_during_imports(machine, call, "run", stride=STRIDE, always=("asyncio",))
+
+
 def test_a_child_does_not_keep_the_lock_of_a_parent_that_is_killed(machine):
     machine.add_wheels("12.9")
     code = """
