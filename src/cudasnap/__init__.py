@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
     from cudasnap import _hints as _hints
     from cudasnap import aio
-    from cudasnap._compile import Job, Program, compile, compile_many
+    from cudasnap._compile import compile, compile_many
     from cudasnap._home import build_env, cuda_home
+    from cudasnap._job import Job
     from cudasnap._load import load_library
     from cudasnap._lookup import (
         find_bitcode,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
         refresh,
     )
     from cudasnap._model.snapshot import Component, Problem, Rejected, Snapshot
+    from cudasnap._program import Program
     from cudasnap._runtime.kernel import Kernel
     from cudasnap.errors import CompileError, CudaSnapError, LaunchError, LoadError, NotFoundError
 
@@ -67,7 +69,9 @@ _MODULES = {
     "get_snapshot refresh",
     "_load": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
-    "_compile": "Job Program compile compile_many",
+    "_compile": "compile compile_many",
+    "_job": "Job",
+    "_program": "Program",
     "_runtime.kernel": "Kernel",
     "_model.snapshot": "Component Problem Rejected Snapshot",
     "_home": "build_env cuda_home",

@@ -1,99 +1,55 @@
-"""Compiling CUDA and HIP source, through a cache that is keyed by content.
+"""`compile` and `compile_many`: answer from the kernel cache, or hand the job to `cudasnap._compiler`.
 
-A hit runs this module, `job` and `request` alone. A miss goes on to `build`.
+This module runs on every hit, so it imports nothing heavy.
 """
 
-from cudasnap._job import Job
-from cudasnap._request import Request
+import cudasnap
+from cudasnap._entry import debug, is_debugging, read_variable
+from cudasnap._job import Job, parse_arch
+from cudasnap._program import HIT, Program, Symbol
+from cudasnap._request import HIPRTC, CacheLookup, HeaderCopies, KernelRecord, Request, kind_of_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Iterable, Iterator
     from typing import Literal, overload
 
-    from cudasnap._entry import Entry
-    from cudasnap._job import Arch, Output, StrPath
-    from cudasnap._model.snapshot import Snapshot
-    from cudasnap._runtime.kernel import Kernel
-
-__all__ = ["Job", "Program", "compile", "compile_many"]
-
-
-class Program:
-    """What one source compiled to. `program[name]` is a kernel to launch."""
-
-    def __init__(self, job: Job, entry: "Entry", device: tuple[int, int] | None, from_cache: bool) -> None:
-        self.source = job.source
-        self.binary = entry.body
-        self.from_cache = from_cache
-        self.arch, self.output, self.log, *lowered = entry.get("program") or []
-        self._symbols = dict(zip(job.kernels, zip(lowered[::2], lowered[1::2], strict=True), strict=True))
-        self._job = job
-        self._device = device
-        self._kernels: dict[str, Kernel] = {}
-        self._siblings: dict[tuple[int, int], Program] = {}
-
-    def __getitem__(self, name: str) -> "Kernel":
-        if name not in self._kernels:
-            from cudasnap._runtime.kernel import Kernel
-
-            self.symbols(name)
-            self._kernels[name] = Kernel(self, name)
-        return self._kernels[name]
-
-    def __iter__(self) -> "Iterator[str]":
-        return iter(self._symbols)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_kernels": {}, "_siblings": {}}
-
-    def __repr__(self) -> str:
-        return f"<Program {list(self)} for {self.arch}: {self.output}, {len(self.binary)} bytes>"
-
-    def symbols(self, name: str) -> tuple[str, str]:
-        """A kernel's name in the binary, and the name that spells its signature ("" if there is none)."""
-        if name not in self._symbols:
-            raise KeyError(f"{name!r} is not among the kernels named to compile(): {list(self)}")
-        return self._symbols[name]
-
-    def for_device(self, capability: tuple[int, int]) -> "Program":
-        """The same job compiled for a GPU of this compute capability, unless its `arch` was chosen."""
-        if self._device is None or self._device == capability:
-            return self
-        if capability not in self._siblings:
-            self._siblings[capability] = _run(Request(self._job, capability))
-        return self._siblings[capability]
+    from cudasnap._compiler.cancellation import Cancellation
 
 
 def compile(
     source: str,
-    kernels: "str | Iterable[str]" = (),
+    kernels: "str | cudasnap._hints.Iterable[str]" = (),
     *,
-    arch: "Arch | None" = None,
-    output: "Output" = "binary",
-    options: "Iterable[str]" = (),
-    include_dirs: "StrPath | Iterable[StrPath]" = (),
-    headers: "Mapping[str, str] | None" = None,
-    rtc_path: "StrPath | None" = None,
+    arch: "cudasnap._hints.Arch | None" = None,
+    output: "cudasnap._hints.Output" = "binary",
+    options: "cudasnap._hints.Iterable[str]" = (),
+    include_dirs: "cudasnap._hints.StrPaths" = (),
+    headers: "cudasnap._hints.Mapping[str, str] | None" = None,
+    rtc_path: "cudasnap._hints.StrPath | None" = None,
     auto_pch: bool = False,
     cuda: str | None = None,
-    snapshot: "Snapshot | None" = None,
+    snapshot: "cudasnap.Snapshot | None" = None,
 ) -> Program:
-    """Compile source for the named kernels, such as "saxpy" or "scale<float>", or return the cached result.
+    """Compile CUDA or HIP code, or return the cached result.
 
-    `arch` defaults to CUDASNAP_ARCH, else to the current GPU. `headers` (name to text) and `include_dirs`
-    come ahead of the toolkit's headers. Raises CompileError with the compiler's log.
+    Args:
+        source: The code.
+        kernels: The name of each kernel to launch, such as "saxpy" or "ns::scale<float>".
+        arch: The target, such as "sm_90", (9, 0) or "gfx90a". The default is CUDASNAP_ARCH, else the GPU.
+        output: "binary", "ptx" or "ltoir".
+        options: Compiler options, such as ["--use_fast_math", "-DN=4"].
+        include_dirs: Directories to search for headers, ahead of the toolkit's.
+        headers: Headers in memory, from name to text. These are searched first.
+        rtc_path: The NVRTC or HIPRTC library to use, in place of the snapshot's.
+        auto_pch: Whether to reuse parsed headers among this process's compiles.
+        cuda: The CUDA release to compile with, such as "12" or "12.9".
+        snapshot: The snapshot whose compiler and headers to use, in place of this process's.
+
+    Raises:
+        CompileError: The compiler refused the code, or crashed. The error's details hold its log.
     """
-    return _run(Request(Job(**locals())))
-
-
-def _run(request: Request) -> Program:
-    if entry := request.look():
-        return Program(request.job, entry, request.device, from_cache=True)
-    from cudasnap._compiler.build import build
-
-    entry, from_cache = build(request.sealed())
-    return Program(request.job, entry, request.device, from_cache)
+    return finish(start(Job(**locals())))
 
 
 if TYPE_CHECKING:
@@ -109,14 +65,106 @@ if TYPE_CHECKING:
 
 
 def compile_many(
-    jobs: "Iterable[Job]", *, workers: int | None = None, return_exceptions: bool = False
-) -> "list[Program] | list[Program | Exception]":
-    """Compile jobs in worker processes, and return their programs in order.
+    jobs: "cudasnap._hints.Iterable[Job]", *, workers: int | None = None, return_exceptions: bool = False
+) -> list[Program] | list[Program | Exception]:
+    """Compile jobs in parallel, and return their programs in order. Every job runs even if one fails.
 
-    Every job runs even if one fails. The first failure is then raised, or with `return_exceptions` each
-    takes its program's place.
+    Args:
+        jobs: What to compile.
+        workers: How many to compile at once. The default is one for each processor, up to 16.
+        return_exceptions: Whether each failure takes its program's place. Otherwise the first is raised.
     """
-    results = dict(compile_each(jobs, workers))
+    return in_order(compile_each(jobs, workers), return_exceptions=return_exceptions)
+
+
+def compile_uncached(job: Job) -> Program:
+    """Run the compiler whatever the cache holds, and store nothing."""
+    from cudasnap._compiler.miss import compile_only
+
+    request = _make_request(job)
+    return _make_program(request, compile_only(request), "miss: the cache was not used")
+
+
+class Miss:
+    """A request that the cache's fingerprints could not answer, and what the cache held for it."""
+
+    __slots__ = ("found", "request")
+
+    def __init__(self, request: Request, found: CacheLookup) -> None:
+        self.request = request
+        self.found = found
+
+
+def start(job: Job, capability: tuple[int, int] | None = None) -> Program | Miss:
+    """The quick half of a compile: choose the compiler and the target, and read the cache."""
+    request = _make_request(job, capability)
+    found = request.find_cached()
+    return Miss(request, found) if found.current is None else _make_program(request, found.current, HIT)
+
+
+def finish(
+    started: Program | Miss, cancellation: "Cancellation | None" = None, workers: int | None = None
+) -> Program:
+    """The slow half. `workers` is how many this call may ask the pool for, if not the default."""
+    if isinstance(started, Program):
+        return started
+    request = started.request
+    try:
+        if not started.found.outdated:
+            from cudasnap._compiler.workers.pool import start_worker_early
+
+            start_worker_early(request)  # it gets ready while this process does the next import
+        from cudasnap._compiler.miss import resolve
+
+        outcome = resolve(request, started.found, cancellation, workers)
+    except OSError as error:
+        where = f" at {error.filename}" if error.filename else ""
+        raise cudasnap.CompileError(
+            f"cannot compile: {error.strerror or error}{where}",
+            "try again once that fault has passed; nothing was cached",
+        ) from error
+    return _make_program(request, outcome.record, outcome.cache_status)
+
+
+def compile_each(
+    jobs: "Iterable[Job]", workers: int | None, cancellation: "Cancellation | None" = None
+) -> "Iterator[tuple[int, Program | Exception]]":
+    """Each job's index and result, as it finishes."""
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise ValueError(f"workers must be a whole number of at least 1, not {workers!r}")
+    if not hasattr(jobs, "__iter__"):
+        raise TypeError(f"compile_many takes a list of cudasnap.Job, not {type(jobs).__name__}")
+    # Jobs that would give the same result are compiled once.
+    misses: dict[tuple[bytes, bool], tuple[Miss, list[int]]] = {}
+    for index, job in enumerate(list(jobs)):
+        if not isinstance(job, Job):
+            raise TypeError(f"jobs[{index}] must be a cudasnap.Job, not {type(job).__name__}")
+        try:
+            started = start(job)
+        except (cudasnap.CudaSnapError, ValueError) as error:
+            yield index, error
+            continue
+        if isinstance(started, Program):
+            yield index, started
+        else:
+            request = started.request
+            _, indexes = misses.setdefault((request.key_with_dirs(), request.follows_device), (started, []))
+            indexes.append(index)
+    if not misses:
+        return
+    from cudasnap._compiler.batch import run_in_threads
+
+    def finish_group(group: tuple[Miss, list[int]], of_batch: "Cancellation") -> Program:
+        return finish(group[0], of_batch, workers)
+
+    for (_, indexes), result in run_in_threads(finish_group, list(misses.values()), workers, cancellation):
+        yield from ((index, result) for index in indexes)
+
+
+def in_order(
+    finished: "Iterable[tuple[int, Program | Exception]]", *, return_exceptions: bool
+) -> list[Program | Exception]:
+    results = dict(finished)
     ordered = [results[index] for index in range(len(results))]
     failures = [(index, result) for index, result in enumerate(ordered) if isinstance(result, Exception)]
     if failures and not return_exceptions:
@@ -126,33 +174,67 @@ def compile_many(
     return ordered
 
 
-def compile_each(jobs: "Iterable[Job]", workers: int | None) -> "Iterator[tuple[int, Program | Exception]]":
-    """Each job's index and result, as it finishes."""
-    from cudasnap.errors import CudaSnapError
+def _make_request(job: Job, capability: tuple[int, int] | None = None) -> Request:
+    if capability is None and (chosen := job.arch or _arch_from_variable()):
+        return Request(job, chosen, follows_device=False)
+    return Request(job, parse_arch(capability or _current_capability(job)), follows_device=True)
 
-    if workers is not None and (type(workers) is not int or workers < 1):
-        raise ValueError(f"workers must be a whole number of at least 1, not {workers!r}")
-    if not hasattr(jobs, "__iter__"):
-        raise TypeError(f"compile_many takes a list of cudasnap.Job, not {type(jobs).__name__}")
-    misses = {}
-    for index, job in enumerate(list(jobs)):
-        if not isinstance(job, Job):
-            raise TypeError(f"jobs[{index}] must be a cudasnap.Job, not {type(job).__name__}")
-        try:
-            request = Request(job)
-        except (CudaSnapError, ValueError) as error:
-            yield index, error
-            continue
-        if entry := request.look():
-            yield index, Program(job, entry, request.device, from_cache=True)
-        else:
-            misses[index] = request.sealed()
-    if misses:
-        from cudasnap._compiler import batch, diagnose
 
-        for index, result in batch.build_all(misses, workers):
-            request = misses[index]
-            if isinstance(result, Exception):
-                yield index, diagnose.with_install_hint(result, request)
-            else:
-                yield index, Program(request.job, result[0], request.device, from_cache=result[1])
+def _arch_from_variable() -> str | None:
+    arch = read_variable("CUDASNAP_ARCH")
+    return parse_arch(arch, "CUDASNAP_ARCH") if arch else None
+
+
+def _current_capability(job: Job) -> tuple[int, int]:
+    hint = 'pass one such as arch="{}", or set CUDASNAP_ARCH'
+    if kind_of_file(job.rtc_path) is HIPRTC:
+        raise cudasnap.CompileError("HIPRTC needs a target", hint.format(HIPRTC.example_target))
+    from cudasnap._runtime.device import current_capability
+
+    try:
+        return current_capability()
+    except cudasnap.LaunchError as error:
+        message = f"no arch was given, and there is no GPU to take it from: {error.message}"
+        raise cudasnap.CompileError(message, hint.format("sm_90")) from None
+
+
+def _make_program(request: Request, record: KernelRecord, cache_status: str) -> Program:
+    if is_debugging():
+        debug(str(request), cache_status)
+    retarget = None
+    if request.follows_device and record.copies is not None:
+        retarget = _Retarget(request.job, request.arch, record.copies)
+    return Program(
+        binary=record.binary,
+        output=record.output,
+        arch=record.arch,
+        source=request.job.source,
+        log=record.log,
+        cache_status=cache_status,
+        symbols={name: Symbol(names) for name, names in record.symbols.items()},
+        identity=record.identity,
+        retarget=retarget,
+    )
+
+
+class _Retarget:
+    """Compiles a program's code for another kind of GPU, with the headers as they were the first time."""
+
+    def __init__(self, job: Job, arch: str, copies: HeaderCopies) -> None:
+        self.job = job
+        self.arch = arch
+        self.copies = copies
+
+    def __call__(self, capability: tuple[int, int]) -> Program | None:
+        """None for the kind of GPU that the program was compiled for."""
+        if parse_arch(capability) == self.arch:
+            return None
+        from cudasnap._compiler.miss import are_copies_current, compile_from_copies
+
+        request = _make_request(self.job, capability)
+        if are_copies_current(request, self.copies):
+            program = finish(start(self.job, capability))
+            if are_copies_current(request, self.copies):  # or one was edited during that compile
+                return program
+        record = compile_from_copies(request, self.copies)
+        return _make_program(request, record, "miss: the headers changed, so their copies were compiled")

@@ -271,11 +271,17 @@ class Found:
 
 
 class Missing:
-    """The answer that a component is not there, as the parts of its NotFoundError."""
+    """The answer that a component is not there, as the parts of its error.
 
-    __slots__ = ("details", "hint", "message")
+    With `is_unknown`, it may be there after all, in a place that could not be read just now.
+    """
 
-    def __init__(self, message: str, hint: str | None, details: tuple[str, ...] = ()) -> None:
+    __slots__ = ("details", "hint", "is_unknown", "message")
+
+    def __init__(
+        self, message: str, hint: str | None, details: tuple[str, ...] = (), is_unknown: bool = False
+    ) -> None:
+        self.is_unknown = is_unknown
         self.message = message
         self.hint = hint
         self.details = details
@@ -399,7 +405,7 @@ class Answers:
         if isinstance(answer, Found):
             self.records["found"][question] = answer.path, answer.warning
         else:
-            self.records["missing"][question] = answer.message, answer.hint, answer.details
+            self.records["missing"][question] = answer.message, answer.hint, answer.details, answer.is_unknown
 
     def get(self, question: str) -> Found | Missing | None:
         """None for a name that the catalog lacks, or a component that is not pinned."""
@@ -407,6 +413,14 @@ class Answers:
             return Found(*values)
         values = self.records["missing"].get(question)
         return Missing(*values) if values else None
+
+    @staticmethod
+    def using(action: str, library: str) -> str:
+        """The question whether all is known that is needed to "load" or "compile" with a library.
+
+        It has an answer only where something is not.
+        """
+        return f"{action} {library}"
 
     def put_unpinned(self, component: str) -> None:
         self.records["unpinned"].append(component)

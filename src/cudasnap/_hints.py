@@ -9,8 +9,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Literal
 
-__all__ = ["Arch", "Callable", "Iterable", "Iterator", "Mapping", "Output", "Sequence", "StrPath"]
+from cudasnap._signature.parameters import Signature
+
+__all__ = [
+    "Arch",
+    "Callable",
+    "Iterable",
+    "Iterator",
+    "Mapping",
+    "Output",
+    "Sequence",
+    "Signature",
+    "StrPath",
+    "StrPaths",
+]
 
 Arch = str | int | tuple[int, int]
 Output = Literal["binary", "ptx", "ltoir"]
 StrPath = str | PathLike[str]
+StrPaths = StrPath | Iterable[StrPath]

@@ -27,6 +27,11 @@ SITE_DIRS = (
 )
 
 
+def component_id(kind: str, name: str) -> str:
+    """How the catalog, `Problem.blocks` and the cache refer to a component: "library nvjitlink"."""
+    return f"{kind} {name.lower()}"
+
+
 class Release(tuple[int, ...]):
     """A CUDA release: a major such as 12, or a major and a minor such as 12.9. It compares as a tuple."""
 

@@ -2,35 +2,31 @@
 
 import os
 
+import cudasnap
 from cudasnap._entry import clean_path
 from cudasnap._host import parse_cuda
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-    from typing import Literal
-
-    from cudasnap._model.snapshot import Snapshot
-
-    Arch = str | int | tuple[int, int]
-    Output = Literal["binary", "ptx", "ltoir"]
-    StrPath = str | os.PathLike[str]
 
 MAX_SOURCE_SIZE = 64 << 20
 OUTPUTS = ("binary", "ptx", "ltoir")
 
-# Options that would put the target, the output or the headers out of the cache's sight.
-RESERVED_OPTIONS = {
-    "pass arch= instead": "arch gpu-architecture offload-arch",
-    'pass output="ltoir" instead': "dlto dlink-time-opt",
-    "pass auto_pch=True instead": "pch pch-dir create-pch use-pch",
-    "leave it out; the working directory is not searched": "no-source-include",
-    "leave it out; bundled headers are used when they are needed": "use-bundled-headers",
+# Options that would put the target, the output or the headers out of the cache's sight, and what to do.
+_REFUSED_OPTIONS = {
+    **dict.fromkeys(("arch", "gpu-architecture", "offload-arch"), "pass arch= instead"),
+    **dict.fromkeys(("dlto", "dlink-time-opt"), 'pass output="ltoir" instead'),
+    **dict.fromkeys(("pch", "pch-dir", "create-pch", "use-pch"), "pass auto_pch=True instead"),
+    "no-source-include": "leave it out; the working directory is not searched",
+    "use-bundled-headers": "leave it out; bundled headers are used when they are needed",
 }
+_GFX_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789:+-"
 
 
 class Job:
-    """The arguments of `compile`, for `compile_many`. Frozen, hashable and picklable."""
+    """The arguments of one compile, for `compile_many`. A job is frozen, hashable and picklable.
+
+    `compile` explains each of `source`, `kernels`, `arch`, `output`, `options`, `include_dirs`, `headers`,
+    `rtc_path`, `auto_pch`, `cuda` and `snapshot`. The attributes hold them in one spelling, with any `-I`
+    moved from `options` to `include_dirs`.
+    """
 
     source: str
     kernels: tuple[str, ...]
@@ -42,22 +38,22 @@ class Job:
     rtc_path: str | None
     auto_pch: bool
     cuda: str | None
-    snapshot: "Snapshot | None"
+    snapshot: "cudasnap.Snapshot | None"
 
     def __init__(
         self,
         source: str,
-        kernels: "str | Iterable[str]" = (),
+        kernels: "str | cudasnap._hints.Iterable[str]" = (),
         *,
-        arch: "Arch | None" = None,
-        output: "Output" = "binary",
-        options: "Iterable[str]" = (),
-        include_dirs: "StrPath | Iterable[StrPath]" = (),
-        headers: "Mapping[str, str] | None" = None,
-        rtc_path: "StrPath | None" = None,
+        arch: "cudasnap._hints.Arch | None" = None,
+        output: "cudasnap._hints.Output" = "binary",
+        options: "cudasnap._hints.Iterable[str]" = (),
+        include_dirs: "cudasnap._hints.StrPaths" = (),
+        headers: "cudasnap._hints.Mapping[str, str] | None" = None,
+        rtc_path: "cudasnap._hints.StrPath | None" = None,
         auto_pch: bool = False,
         cuda: str | None = None,
-        snapshot: "Snapshot | None" = None,
+        snapshot: "cudasnap.Snapshot | None" = None,
     ) -> None:
         if output not in OUTPUTS:
             raise ValueError(f'output must be "binary", "ptx" or "ltoir", not {output!r}')
@@ -65,22 +61,30 @@ class Job:
             _check_snapshot(snapshot, rtc_path)
         if isinstance(include_dirs, str | os.PathLike):
             include_dirs = [include_dirs]
-        flags, flag_dirs = _split_options(_lines("options", options))
-        directories = [_path("include_dirs", path) for path in _items("include_dirs", include_dirs)]
-        names = _lines("kernels", [kernels] if isinstance(kernels, str) else kernels)
+        flags, flag_dirs = _split_options(_check_lines("options", options))
+        directories = [
+            _check_path("include_dirs", path) for path in _check_list("include_dirs", include_dirs)
+        ]
+        names = _check_lines("kernels", [kernels] if isinstance(kernels, str) else kernels)
         vars(self).update(
-            source=_text("source", source),
+            source=_check_code("source", source),
             kernels=tuple(sorted(set(names))),
             arch=None if arch is None else parse_arch(arch),
             output=output,
             options=flags,
             include_dirs=tuple(_absolute(path) for path in directories + flag_dirs),
-            headers=() if headers is None else _headers(headers),
-            rtc_path=None if rtc_path is None else clean_path(_path("rtc_path", rtc_path)),
+            headers=() if headers is None else _check_headers(headers),
+            rtc_path=None if rtc_path is None else clean_path(_check_path("rtc_path", rtc_path)),
             auto_pch=bool(auto_pch),
             cuda=None if cuda is None else parse_cuda(cuda),
             snapshot=snapshot,
         )
+
+    def _replace(self, **changes: object) -> "Job":
+        """A copy with some attributes changed. The new values must be in the checked spelling already."""
+        job = object.__new__(Job)
+        vars(job).update(vars(self), **changes)
+        return job
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Job is frozen")
@@ -113,12 +117,16 @@ def parse_arch(arch: object, name: str = "arch") -> str:
     return f"sm_{number}{suffix}"
 
 
-_GFX_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789:+-"
-
-
 def option_name(option: str) -> str:
     """`--std=c++20` gives "std", since most options have a form with one dash too."""
     return option.partition("=")[0].partition(" ")[0].lstrip("-") if option.startswith("-") else ""
+
+
+def bad_value(message: str, hint: str) -> ValueError:
+    """The error for a wrong argument. A hit does not import the module that defines it."""
+    from cudasnap.errors import BadValueError
+
+    return BadValueError(message, hint)
 
 
 def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
@@ -126,9 +134,8 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     flags, directories = [], []
     rest = map(str.strip, options)  # as NVRTC does, or it would obey an option that we did not recognise
     for option in rest:
-        for advice, names in RESERVED_OPTIONS.items():
-            if option_name(option) in names.split():
-                raise ValueError(f"the option {option} is not accepted\nhint: {advice}")
+        if advice := _REFUSED_OPTIONS.get(option_name(option)):
+            raise bad_value(f"the option {option} is not accepted", advice)
         flag = next((flag for flag in ("-I", "--include-path") if option.startswith(flag)), None)
         if flag is None:
             flags.append(option)
@@ -139,16 +146,16 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(flags), directories
 
 
-def _items(name: str, values: object) -> list[object]:
+def _check_list(name: str, values: object) -> list[object]:
     # A string of options would arrive letter by letter, or as one macro if it were taken whole.
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise TypeError(f"{name} must be a list or a tuple, not {values!r}")
     return list(values)
 
 
-def _lines(name: str, values: object) -> list[str]:
+def _check_lines(name: str, values: object) -> list[str]:
     lines = []
-    for value in _items(name, values):
+    for value in _check_list(name, values):
         if not isinstance(value, str):
             raise TypeError(f"{name} must hold strings, not {value!r}")
         if not value.strip() or "\0" in value or "\n" in value:
@@ -157,7 +164,7 @@ def _lines(name: str, values: object) -> list[str]:
     return lines
 
 
-def _path(name: str, value: object) -> str:
+def _check_path(name: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str):
         raise TypeError(f"{name} takes paths, not {value!r}")
@@ -172,30 +179,28 @@ def _absolute(path: str) -> str:
     return os.path.realpath(path) if ".." in path else os.path.abspath(path)
 
 
-def _text(name: str, text: object) -> str:
+def _check_code(name: str, text: object) -> str:
     if not isinstance(text, str):
         raise TypeError(f"{name} must be the code as a str, not {type(text).__name__}")
     if len(text) > MAX_SOURCE_SIZE:
         raise ValueError(f"{name} is over the limit of 64 MB")
     if "\0" in text:
-        raise ValueError(f"{name} holds a NUL character\nhint: if it is from a UTF-16 file, save it as UTF-8")
+        raise bad_value(f"{name} holds a NUL character", "if it is from a UTF-16 file, save it as UTF-8")
     return text.removeprefix("\ufeff")  # NVRTC takes a byte order mark for code
 
 
-def _headers(headers: object) -> tuple[tuple[str, str], ...]:
+def _check_headers(headers: object) -> tuple[tuple[str, str], ...]:
     if not hasattr(headers, "items"):
         raise TypeError(f"headers must map each name to its text, not be a {type(headers).__name__}")
     texts = dict(headers.items())
-    for name in _lines("the names in headers", texts):
+    for name in _check_lines("the names in headers", texts):
         if '"' in name:
             raise ValueError(f"a header's name is written without quotes, not as {name}")
-    return tuple(sorted((name, _text(f"the header {name}", text)) for name, text in texts.items()))
+    return tuple(sorted((name, _check_code(f"the header {name}", text)) for name, text in texts.items()))
 
 
 def _check_snapshot(snapshot: object, rtc_path: object) -> None:
-    from cudasnap._model.snapshot import Snapshot
-
-    if not isinstance(snapshot, Snapshot):
+    if not isinstance(snapshot, cudasnap.Snapshot):
         raise TypeError(f"snapshot must be a cudasnap.Snapshot, not {type(snapshot).__name__}")
     if rtc_path is not None:
-        raise ValueError("snapshot and rtc_path each choose the compiler\nhint: pass only one of them")
+        raise bad_value("snapshot and rtc_path each choose the compiler", "pass only one of them")

@@ -22,7 +22,7 @@ from cudasnap._entry import (
     stamp,
 )
 from cudasnap._entry import CompilerRecord as CompilerRecord
-from cudasnap._host import Host, parse_cuda
+from cudasnap._host import Host, component_id, parse_cuda
 
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
@@ -156,6 +156,7 @@ def get_load_steps(name: str, cuda: str | None) -> list[LoadStep]:
     """The libraries that a library needs, in load order, and then the library itself."""
     library = _component_id("library", name)
     entry, _ = _get_answer(library, cuda)
+    _require_known(entry, Answers.using("load", library))
     return Answers(entry.records).get_load_steps(library)
 
 
@@ -173,6 +174,7 @@ def get_compiler(
     else:
         entry = _given_entry(snapshot, cuda)
         _require_found(entry, library)
+    _require_known(entry, Answers.using("compile", library))
     compiler = Answers(entry.records).get_compiler(library)
     if compiler.has_its_mark():
         return compiler
@@ -255,7 +257,7 @@ def read_export(path: str) -> bytes:
 def _component_id(kind: str, name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a component's name must be a string, not {name!r}")
-    return f"{kind} {name.strip().lower()}"
+    return component_id(kind, name.strip())
 
 
 def _compiler_override(name: str, rtc_path: str | None) -> dict[str, str] | None:
@@ -301,10 +303,18 @@ def _require_found(entry: Entry, question: str) -> Found:
         kind, _, name = question.partition(" ")
         raise unknown_name(kind, name)
     if not isinstance(answer, Found):
-        raise cudasnap.NotFoundError(answer.message, answer.hint, answer.details)
+        # Callers take NotFoundError for an answer, and go on without the component.
+        error = cudasnap.CudaSnapError if answer.is_unknown else cudasnap.NotFoundError
+        raise error(answer.message, answer.hint, answer.details)
     if answer.warning and answer.warning not in _warned:
         _warn_once(answer.warning)
     return answer
+
+
+def _require_known(entry: Entry, question: str) -> None:
+    if Answers(entry.records).get(question) is not None:
+        _entries.clear()  # so that a retry searches again
+        _require_found(entry, question)
 
 
 def _warn_once(message: str) -> None:

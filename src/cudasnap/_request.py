@@ -1,168 +1,320 @@
-"""A job bound to a compiler and a target, and its place in the kernel cache. This runs on every hit.
+"""A job bound to a compiler and a target, and its entry in the kernel cache. This module runs on every hit.
 
-The key holds no path, so an entry survives a move. The entry's records are:
-
-    program   arch, output, log, then each kernel's lowered name and its probe's
-    dirs      the include directories for which the entry's facts (the stamps) were taken
-    lookups   what each `#include` found, by content: see `cudasnap._compiler.search`
+The key holds no path, so an entry survives a move of the environment or of the user's headers.
 """
 
 import os
 
-from cudasnap import __version__, _lookup
-from cudasnap._entry import Entry, bucket_dir, encode, entry_name, read_entry
-from cudasnap._job import Job, option_name, parse_arch
+from cudasnap import _lookup
+from cudasnap._entry import Entry, Fingerprint, bucket_dir, digest, encode, read_entry
+from cudasnap._host import Release
+from cudasnap._job import Job, bad_value, option_name
 
-BUCKET = "kernels"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from cudasnap._model.snapshot import Snapshot
+
+KERNELS_BUCKET = "kernels"
 HEADERS_BUCKET = "headers"
 # With these the binary names its headers by path, for a debugger or profiler to open.
-DEBUG_OPTIONS = ("G", "g", "device-debug", "lineinfo", "generate-line-info", "gline-tables-only")
-# HIPRTC is clang, which reads these.
-HIP_PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
-HIP_VARIABLES = (
-    *(*HIP_PATH_VARIABLES, "HIP_PATH", "ROCM_PATH"),
-    *("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"),
+_DEBUG_OPTIONS = ("G", "g", "device-debug", "lineinfo", "generate-line-info", "gline-tables-only")
+
+
+class CompilerKind:
+    """What a hit must know about a compiler. `cudasnap._compiler.backends` has what only a miss needs.
+
+    Attributes:
+        name: Its library's name in the catalog.
+        target_prefix: How the names of its targets start.
+        example_target: One of them, for hints.
+        file_prefixes: How the names of its library's files start, after any "lib".
+        outputs: The values of `output` that it has.
+        pch_since: Its first release with precompiled headers, or None if it has none.
+        variables: The environment variables that change what it produces.
+    """
+
+    __slots__ = (
+        *("name", "target_prefix", "example_target", "file_prefixes", "outputs", "pch_since", "variables"),
+    )
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        target_prefix: str,
+        example_target: str,
+        file_prefixes: tuple[str, ...],
+        outputs: tuple[str, ...],
+        pch_since: Release | None = None,
+        variables: tuple[str, ...] = (),
+    ) -> None:
+        self.name = name
+        self.target_prefix = target_prefix
+        self.example_target = example_target
+        self.file_prefixes = file_prefixes
+        self.outputs = outputs
+        self.pch_since = pch_since
+        self.variables = variables
+
+    def __str__(self) -> str:
+        return self.name.upper()
+
+
+NVRTC = CompilerKind(
+    "nvrtc",
+    target_prefix="sm_",
+    example_target="sm_90",
+    file_prefixes=("nvrtc",),
+    outputs=("binary", "ptx", "ltoir"),
+    pch_since=Release((12, 8)),
 )
+HIPRTC = CompilerKind(
+    "hiprtc",
+    target_prefix="gfx",
+    example_target="gfx90a",
+    file_prefixes=("hiprtc", "amdhip"),
+    outputs=("binary",),
+    variables=(
+        *("CPATH", "CPLUS_INCLUDE_PATH", "HIP_PATH", "ROCM_PATH"),
+        *("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"),
+    ),
+)
+_KINDS = (NVRTC, HIPRTC)
+
+
+def kind_of_file(rtc_path: str | None) -> CompilerKind | None:
+    """The compiler that a library's file name shows it to be, if any."""
+    name = os.path.basename(rtc_path or "").lower().removeprefix("lib")
+    return next((kind for kind in _KINDS if name.startswith(kind.file_prefixes)), None)
+
+
+class HeaderCopies:
+    """The user's headers as a compile saw them, so that the same code can be compiled for another GPU later.
+
+    Attributes:
+        texts: By absolute path, each header that the source could reach for any target.
+        working_dir: Where a relative `--pre-include` was looked for, or "" if there is none.
+        fingerprint: What the files must look like for these to be the copies that a new compile would take.
+    """
+
+    __slots__ = ("fingerprint", "texts", "working_dir")
+
+    def __init__(self, texts: dict[str, bytes], working_dir: str, fingerprint: Fingerprint) -> None:
+        self.texts = texts
+        self.working_dir = working_dir
+        self.fingerprint = fingerprint
+
+    def to_values(self) -> "tuple[Any, ...]":
+        return self.texts, self.working_dir, self.fingerprint.stamps, self.fingerprint.contents
+
+    @staticmethod
+    def from_values(values: "tuple[Any, ...]") -> "HeaderCopies":
+        texts, working_dir, stamps, contents = values
+        return HeaderCopies(texts, working_dir, Fingerprint(stamps, contents))
+
+
+class KernelRecord:
+    """The result of a compile, as the kernel cache holds it.
+
+    Attributes:
+        binary: The compiler's output.
+        arch: Its target. For a GPU newer than the compiler, this is an earlier one than was asked for.
+        output: Its format.
+        log: The compiler's warnings.
+        symbols: By C++ name, each kernel's lowered name and the name that spells out its signature.
+        identity: A digest of the key and the binary.
+        include_dirs: The directories for which the fingerprint was taken.
+        searches: What each `#include` found, by content, as the values of `includes.resolver.HeaderSearch`.
+        fingerprint: The state of the files that decided those searches.
+        copies: None if they were not needed, because the target was chosen.
+    """
+
+    __slots__ = (
+        *("binary", "arch", "output", "log", "symbols", "identity"),
+        *("include_dirs", "searches", "fingerprint", "copies"),
+    )
+
+    def __init__(
+        self,
+        *,
+        binary: bytes,
+        arch: str,
+        output: str,
+        log: str,
+        symbols: dict[str, tuple[str, str]],
+        identity: str,
+        include_dirs: list[str],
+        searches: "list[tuple[Any, ...]]",
+        fingerprint: Fingerprint,
+        copies: HeaderCopies | None,
+    ) -> None:
+        self.binary = binary
+        self.arch = arch
+        self.output = output
+        self.log = log
+        self.symbols = symbols
+        self.identity = identity
+        self.include_dirs = include_dirs
+        self.searches = searches
+        self.fingerprint = fingerprint
+        self.copies = copies
+
+    def to_entry(self, key: bytes) -> Entry:
+        records = {name: getattr(self, name) for name in self.__slots__}
+        del records["binary"], records["fingerprint"]
+        records["copies"] = self.copies and self.copies.to_values()
+        return Entry(key, self.fingerprint, records, self.binary)
+
+    @staticmethod
+    def from_entry(entry: Entry) -> "KernelRecord":
+        copies = entry.records["copies"]
+        fields: dict[str, Any] = {**entry.records, "copies": copies and HeaderCopies.from_values(copies)}
+        return KernelRecord(binary=entry.body, fingerprint=entry.fingerprint, **fields)
+
+
+class CacheLookup:
+    """What the kernel cache holds for a request.
+
+    Attributes:
+        current: The result, if the fingerprint shows that a compile now would read the same headers.
+        outdated: Results whose headers have been touched or moved, and may still be the same. Best first.
+        reason: Why there is no current result.
+        key: The key under which to store a new one.
+    """
+
+    __slots__ = ("current", "key", "outdated", "reason")
+
+    def __init__(self, key: bytes, reason: str = "") -> None:
+        self.key = key
+        self.reason = reason
+        self.current: KernelRecord | None = None
+        self.outdated: list[KernelRecord] = []
 
 
 class Request:
-    """`device` is the compute capability that chose the target, or None if `arch` did."""
+    """A job, with the compiler and the target that it gets in this process.
 
-    def __init__(self, job: Job, device: tuple[int, int] | None = None) -> None:
+    Attributes:
+        job: What the caller asked for.
+        arch: The target, such as "sm_90".
+        follows_device: Whether a GPU chose the target, and not the caller.
+        kind: NVRTC or HIPRTC.
+        compiler: The library to compile with, and the toolkit's include directories.
+        include_dirs: Every include directory, in order.
+        key: Everything but the headers that decides the result.
+    """
+
+    def __init__(self, job: Job, arch: str, *, follows_device: bool) -> None:
         self.job = job
-        self.compiler = "hiprtc" if "hip" in os.path.basename(job.rtc_path or "").lower() else "nvrtc"
-        arch = None if device else job.arch or _default_arch()
-        self.device = None if arch else device or _current_device(self.compiler)
-        self.arch = arch or parse_arch(self.device)
-        if self.arch.startswith("gfx"):
-            self.compiler = "hiprtc"
-        record = f"compiler {self.compiler}"
-        if self.compiler == "hiprtc":
-            _check_hip(job, self.arch)
-        if job.snapshot is None:
-            found = _lookup.ask(record, job.cuda, self._overrides())
-        else:
-            found = _lookup.answer(self.snapshot_entry(), record)
-        self.library, self.version, self.identity, self.builtins, headers, *self.toolkit_dirs = found
-        self.library_fact = b""
-        self.wants_bundle = self.compiler == "nvrtc" and headers != "own"
-        if job.auto_pch:
-            _check_pch(self.version, self.library)
-        self.dirs = self.dirs_with(self.bundle_dir())
-        self.key = self._key()
+        self.arch = arch
+        self.follows_device = follows_device
+        self.kind = next(kind for kind in _KINDS if arch.startswith(kind.target_prefix))
+        self._check_kind()
+        self.compiler = _lookup.get_compiler(
+            self.kind.name, cuda=job.cuda, rtc_path=job.rtc_path, snapshot=job.snapshot
+        )
+        # Checked before the cache is read, so that a cached kernel does not hide the mistake.
+        if job.auto_pch and (release := Release.parse(self.compiler.version)) and release.minor is not None:
+            self.check_has_pch(release)
+        self.include_dirs = self.include_dirs_with(self.bundle_dir())
+        self.key = self._make_key()
 
-    def _overrides(self) -> dict[str, str] | None:
-        path = self.job.rtc_path
-        return {f"CUDASNAP_LIBRARY_{self.compiler.upper()}": path} if path else None
+    def __str__(self) -> str:
+        return f"kernel {', '.join(self.job.kernels) or digest(self.key)} for {self.arch}"
 
-    def snapshot_entry(self) -> Entry:
-        if self.job.snapshot is None:
-            return _lookup.current_entry(self.job.cuda, self._overrides())
-        from cudasnap._snapshot.resolve import entry_for
+    def check_has_pch(self, release: Release) -> None:
+        if self.kind.pch_since is not None and release < self.kind.pch_since:
+            from cudasnap.errors import CompileError
 
-        return entry_for(self.job.snapshot, self.job.cuda)
+            needed = f"{self.kind} {self.kind.pch_since} or later"
+            raise CompileError(
+                f"auto_pch needs {needed}, and {self.compiler.path} is {release}",
+                f"leave out auto_pch, or upgrade {self.kind}",
+            )
 
-    def sealed(self) -> "Request":
-        """Note which file the identity was read from, since an upgrade may replace it before it is loaded."""
-        self.library_fact = self.snapshot_entry().fingerprint.stamps.get(self.library, b"")
-        return self
+    def snapshot(self) -> "Snapshot":
+        """The snapshot that the compiler came from."""
+        job = self.job
+        return _lookup.get_compiler_snapshot(
+            self.kind.name, cuda=job.cuda, rtc_path=job.rtc_path, snapshot=job.snapshot
+        )
 
     def bundle_dir(self) -> str | None:
-        """Where the cache keeps this NVRTC's bundled headers, if they are wanted."""
-        directory = bucket_dir(HEADERS_BUCKET) if self.wants_bundle else None
-        return directory and directory + os.sep + entry_name(encode(self.identity)).removesuffix(".entry")
+        """Where the cache keeps the headers that this compiler carries, if the installed ones will not do."""
+        directory = None if self.compiler.has_own_headers else bucket_dir(HEADERS_BUCKET)
+        return directory and directory + os.sep + digest(encode(self.compiler.identity))
 
-    def dirs_with(self, bundle: str | None) -> list[str]:
-        """The include directories, in order."""
+    def include_dirs_with(self, bundle: str | None) -> list[str]:
         bundled = [bundle, bundle + os.sep + "cccl"] if bundle else []
-        dirs = [*self.job.include_dirs, *bundled, *self.toolkit_dirs]
-        return list(dict.fromkeys(dirs))
+        return list(dict.fromkeys([*self.job.include_dirs, *bundled, *self.compiler.include_dirs]))
 
-    def _key(self) -> bytes:
+    def key_with_dirs(self) -> bytes:
+        """A second key that includes the include directories.
+
+        It is used when the main entry was made for other directories, so that two projects with the same
+        source do not overwrite each other.
+        """
+        return self.key + encode("\0".join(["", "dirs", *self.include_dirs]))
+
+    def find_cached(self) -> CacheLookup:
+        main = read_entry(KERNELS_BUCKET, self.key)
+        if not isinstance(main, Entry):
+            return CacheLookup(self.key, main)
+        records, found = [KernelRecord.from_entry(main)], CacheLookup(self.key)
+        if self._has_moved(records[0]):
+            found.key = self.key_with_dirs()
+            if isinstance(own := read_entry(KERNELS_BUCKET, found.key), Entry):
+                records.insert(0, KernelRecord.from_entry(own))
+        for record in records:
+            # PTX that stood in for a GPU newer than the compiler is no answer to a chosen arch.
+            if record.arch != self.arch and not self.follows_device:
+                found.reason = f"the entry is for {record.arch}"
+            elif self._is_current(record):
+                found.current = record
+                break
+            else:
+                found.outdated.append(record)
+        return found
+
+    def _has_moved(self, record: KernelRecord) -> bool:
+        """Whether a result was made with other include directories, and its source can reach a header."""
+        names_no_header = not record.searches and record.copies and not record.copies.fingerprint.stamps
+        return not names_no_header and record.include_dirs != self.include_dirs
+
+    def _is_current(self, record: KernelRecord) -> bool:
+        if self._has_moved(record) or record.fingerprint.first_change() is not None:
+            return False
+        if self.follows_device:
+            return record.copies is not None and record.copies.fingerprint.first_change() is None
+        return True
+
+    def _check_kind(self) -> None:
+        job, kind = self.job, self.kind
+        if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind:
+            raise bad_value(
+                f"{job.rtc_path} is {named}, which cannot compile for {self.arch}",
+                f'pass arch="{named.example_target}"',
+            )
+        if job.output not in kind.outputs:
+            raise bad_value(
+                f'{kind} has no "{job.output}" output', f'leave output as "binary" for {self.arch}'
+            )
+        if job.auto_pch and kind.pch_since is None:
+            raise bad_value(f"{kind} has no precompiled headers", f"leave out auto_pch for {self.arch}")
+
+    def _make_key(self) -> bytes:
         job = self.job
-        groups = [job.kernels, job.options, [field for header in job.headers for field in header]]
-        if self.compiler == "hiprtc":
-            groups.append([os.environ.get(name, "") for name in HIP_VARIABLES])
-        if any(option_name(option) in DEBUG_OPTIONS for option in job.options):
-            groups.append(self.dirs)
-        fields = [__version__, self.compiler, self.identity, self.arch, job.output, job.source]
+        has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
+        groups = (
+            job.kernels,
+            job.options,
+            [field for header in job.headers for field in header],
+            [os.environ.get(name, "") for name in self.kind.variables],
+            self.include_dirs if has_debug_info else [],
+        )
+        fields = [self.kind.name, self.compiler.identity, self.arch, job.output, job.source]
         for group in groups:
-            fields += [str(len(group)), *group]
+            fields += [str(len(group)), *group]  # the count keeps one group's items out of the next
         return encode("\0".join(fields))
-
-    def private_key(self) -> bytes:
-        """The key where the shared one is taken for other directories, so that neither evicts the other."""
-        return self.key + encode("\0".join(["", "dirs", *self.dirs]))
-
-    def stored(self) -> tuple[bytes, list[Entry]]:
-        """The key to publish under, and the entries that may answer, best first."""
-        shared = _read(BUCKET, self.key)
-        if shared is None or shared.get("dirs") == self.dirs:
-            return self.key, [shared] if shared else []
-        key = self.private_key()
-        private = _read(BUCKET, key)
-        return key, [private, shared] if private else [shared]
-
-    def look(self) -> Entry | None:
-        """The cached result, if a compile now would read the same headers."""
-        key, entries = self.stored()
-        for entry in entries:
-            # PTX that stood in for a GPU newer than NVRTC is no answer to a chosen arch.
-            if self.device is None and (entry.get("program") or [""])[0] != self.arch:
-                continue
-            if entry.get("lookups") == [] or (entry.get("dirs") == self.dirs and entry.is_current()):
-                return entry
-            from cudasnap._compiler.search import revalidate
-
-            if revalidate(entry, self, key):
-                return entry
-        return None
-
-
-def _read(bucket: str, key: bytes) -> Entry | None:
-    entry = read_entry(bucket, key)
-    return entry if isinstance(entry, Entry) else None
-
-
-def _default_arch() -> str | None:
-    arch = os.environ.get("CUDASNAP_ARCH", "").strip()
-    return parse_arch(arch, "CUDASNAP_ARCH") if arch else None
-
-
-def _current_device(compiler: str) -> tuple[int, int]:
-    from cudasnap.errors import CompileError, LaunchError
-
-    if compiler == "hiprtc":
-        raise CompileError(
-            'HIPRTC needs a target\nhint: pass one such as arch="gfx90a", or set CUDASNAP_ARCH'
-        )
-    from cudasnap._runtime.device import current_capability
-
-    try:
-        return current_capability()
-    except LaunchError as error:
-        cause = str(error).partition("\n")[0]
-        raise CompileError(
-            f"no arch was given, and there is no GPU to take it from: {cause}\n"
-            'hint: pass one such as arch="sm_90", or set CUDASNAP_ARCH'
-        ) from None
-
-
-def _check_hip(job: Job, arch: str) -> None:
-    if not arch.startswith("gfx"):
-        raise ValueError(
-            f'{job.rtc_path} is HIPRTC, which cannot compile for {arch}\nhint: pass arch="gfx90a"'
-        )
-    if job.output != "binary":
-        raise ValueError(f'HIPRTC has no "{job.output}" output\nhint: leave output as "binary" for {arch}')
-    if job.auto_pch:
-        raise ValueError(f"HIPRTC has no precompiled headers\nhint: leave out auto_pch for {arch}")
-
-
-def _check_pch(version: str, library: str) -> None:
-    """Made before the lookup, so that a cached kernel does not hide the mistake."""
-    release = [int(part) for part in version.split(".")[:2] if part.isdigit()]
-    if len(release) == 2 and release < [12, 8]:
-        from cudasnap._compiler.diagnose import too_old_for_pch
-
-        raise too_old_for_pch(version, library)

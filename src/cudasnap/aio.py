@@ -1,30 +1,76 @@
-"""The slow calls as coroutines, for asyncio and trio. Each runs in a worker thread."""
+"""The slow calls as coroutines, for asyncio and trio. Each takes the arguments of its plain form.
 
-from collections.abc import Callable, Coroutine
+Cancelling a compile ends it. A cancelled lookup returns at once, and its discovery finishes into the cache.
+"""
+
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
+from anyio.lowlevel import RunVar
 
 from cudasnap import _compile, _lookup
+from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._job import Job
+from cudasnap._program import Program
 
 __all__ = ["compile", "compile_many", "get_snapshot", "refresh"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-
-def _in_thread(function: Callable[_P, _R]) -> Callable[_P, Coroutine[Any, Any, _R]]:
-    @wraps(function)
-    async def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        # A cancelled call returns at once. Its work finishes behind it and lands in the cache.
-        return await to_thread.run_sync(partial(function, *args, **kwargs), abandon_on_cancel=True)
-
-    call.__module__ = __name__
-    return call
+# anyio's default threads are shared with the rest of the application, so waiting compiles must not fill them.
+# Reading the cache has a limit of its own, so that a hit does not queue behind compiles either.
+_READING: RunVar[CapacityLimiter] = RunVar("cudasnap reading")
+_COMPILING: RunVar[CapacityLimiter] = RunVar("cudasnap compiling")
+_THREADS = 32  # for each of the two; twice the most workers that compile at once by default
 
 
-get_snapshot = _in_thread(_lookup.get_snapshot)
-refresh = _in_thread(_lookup.refresh)
-compile = _in_thread(_compile.compile)
-compile_many = _in_thread(_compile.compile_many)
+async def _run_in_thread(purpose: RunVar[CapacityLimiter], function: Callable[[], _R]) -> _R:
+    limiter = purpose.get(None)
+    if limiter is None:
+        purpose.set(limiter := CapacityLimiter(_THREADS))
+    return await to_thread.run_sync(function, abandon_on_cancel=True, limiter=limiter)
+
+
+async def _run_cancellable(function: Callable[[Cancellation], _R]) -> _R:
+    cancellation = Cancellation()
+    try:
+        return await _run_in_thread(_COMPILING, partial(function, cancellation))
+    finally:
+        cancellation.cancel()  # if the thread is still working, it kills its worker and ends
+
+
+def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P, Coroutine[Any, Any, _R]]]:
+    """Give a coroutine function the signature and the docstring of its plain form."""
+    return wraps(plain, assigned=("__doc__", "__annotations__"))
+
+
+@_like(_lookup.get_snapshot)
+async def get_snapshot(**options: Any) -> object:
+    return await _run_in_thread(_READING, partial(_lookup.get_snapshot, **options))
+
+
+@_like(_lookup.refresh)
+async def refresh(**options: Any) -> object:
+    return await _run_in_thread(_READING, partial(_lookup.refresh, **options))
+
+
+@_like(_compile.compile)
+async def compile(*arguments: Any, **options: Any) -> Program:
+    started = await _run_in_thread(_READING, partial(_compile.start, Job(*arguments, **options)))
+    if isinstance(started, Program):
+        return started
+    return await _run_cancellable(partial(_compile.finish, started))
+
+
+@_like(_compile.compile_many)
+async def compile_many(
+    jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: bool = False
+) -> list[Program | Exception]:
+    def run(cancellation: Cancellation) -> list[Program | Exception]:
+        finished = _compile.compile_each(jobs, workers, cancellation)
+        return _compile.in_order(finished, return_exceptions=return_exceptions)
+
+    return await _run_cancellable(run)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import subprocess
 import textwrap
+from pathlib import Path
 
 from support import wheels
 
@@ -24,6 +26,10 @@ __global__ void k(int* x) {
   x[0] = Reduce(scratch).Sum(x[threadIdx.x]);
 }
 """
+# The preprocessor would take days over this, in little memory.
+ENDLESS = (
+    "#define A0 0 +\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(45)) + "#if A45 0\n#endif\n"
+)
 # Headers in memory that name each other as they would on disk.
 LIBRARY_IN_MEMORY = {
     "lib/api.h": '#if __has_include("own.h")\n#include "config.h"\n#include "../kernel.cu"\n#endif',
@@ -36,13 +42,25 @@ LIBRARY_IN_MEMORY = {
 # Every script gets these.
 PRELUDE = f"""
 import os, pathlib, re, sys
-SAXPY, STORE_VALUE, BLOCK_SUM = {SAXPY!r}, {STORE_VALUE!r}, {BLOCK_SUM!r}
+SAXPY, STORE_VALUE, BLOCK_SUM, ENDLESS = {SAXPY!r}, {STORE_VALUE!r}, {BLOCK_SUM!r}, {ENDLESS!r}
 
 def value(start, **options):
     "The VALUE that a kernel with these first lines stores, and whether it was cached."
     options = dict(arch="sm_90", output="ptx") | options
     program = cudasnap.compile(start + "\\n" + STORE_VALUE, "k", **options)
     return [int(re.search(r", (\\d{{3,}});", program.binary.decode())[1]), program.from_cache]
+
+def workers():
+    "The ids of this process's children that are still running."
+    found = []
+    for status in pathlib.Path("/proc").glob("[0-9]*/stat"):
+        try:
+            state, parent = status.read_text().rpartition(")")[2].split()[:2]
+        except OSError:
+            continue
+        if int(parent) == os.getpid() and state != "Z":
+            found.append(int(status.parent.name))
+    return found
 
 def failure(function, *arguments, **options):
     try:
@@ -83,6 +101,16 @@ def nvrtc_in(site):
 
 def entries(machine):
     return sorted(machine.cache.glob("v*/kernels/*.entry"))
+
+
+def read_faults(directory, header, step):
+    """The variables under which NVRTC fails at `step` of `header` once for each file in FAULT_TICKETS."""
+    library = directory / "faults.so"
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", Path(__file__).with_name("faults.c"), "-o", library], check=True
+    )
+    tickets = write(directory / "tickets", {})
+    return {"LD_PRELOAD": library, "FAULT_HEADER": header, "FAULT_STEP": step, "FAULT_TICKETS": tickets}
 
 
 def link_wheels(requirements, site):

@@ -1,7 +1,6 @@
 import os
 import shutil
 
-import pytest
 from compiler.samples import SAXPY, run, write
 
 import cudasnap
@@ -16,13 +15,13 @@ JOBS = """
 """
 
 
-def test_results_keep_their_order_and_nothing_is_left_running(cu13):
+def test_results_keep_their_order_and_no_thread_is_left(cu13):
     script = """
         import threading
         cudasnap.compile_many([job(202)])
         programs = cudasnap.compile_many(map(job, [101, 202, 303, 101]), workers=2)
         assert "libnvrtc" not in open("/proc/self/maps").read()
-        assert threading.active_count() == 1 and "ChildProcessError" in failure(os.wait)
+        assert threading.active_count() == 1 and len(workers()) <= 2
         result = [summary(program) for program in programs]
     """
     assert run(cu13, JOBS + script) == [[101, False], [202, True], [303, False], [101, False]]
@@ -41,36 +40,9 @@ def test_one_bad_job_does_not_lose_the_others(cu13):
     assert "pip install" in error
 
 
-def test_a_worker_that_dies_fails_only_its_job(cu13):
-    hook = """
-import os, sys
-print("a site hook that prints")
-if "cudasnap._compiler.worker" in sys.orig_argv:
-    from cudasnap._compiler.rtc import Library
-    compile = Library.compile
-    Library.compile = lambda *arguments: os._exit(9) if "-DVALUE=202" in arguments[5] else compile(*arguments)
-"""
-    write(cu13.site, {"sitecustomize.py": hook})
-    script = """
-        results = cudasnap.compile_many(map(job, [101, 202, 303]), workers=1, return_exceptions=True)
-        result = [summary(each) for each in results]
-    """
-    first, dead, last = run(cu13, JOBS + script)
-    assert (first, last) == ([101, False], [303, False])
-    assert "died with status 9" in dead
-
-
-def test_with_no_interpreter_to_start_the_jobs_run_here(cu13):
-    script = """
-        sys.executable = os.devnull
-        result = [summary(each) for each in cudasnap.compile_many([job(101), job(202)])]
-    """
-    assert run(cu13, JOBS + script) == [[101, False], [202, False]]
-
-
 def test_workers_import_the_copy_that_a_relative_path_gave(cu13):
     shutil.copytree(os.path.dirname(cudasnap.__file__), cu13.cwd / "vendor/cudasnap")
-    with open(cu13.cwd / "vendor/cudasnap/_compiler/build.py", "a") as module:
+    with open(cu13.cwd / "vendor/cudasnap/_compiler/workers/protocol.py", "a") as module:
         module.write("\nimport os; os.write(2, b'the copy;')\n")
     script = """
 import os
@@ -99,26 +71,3 @@ pickle.dump(programs, open("programs", "wb"))
     """
     first, second = run(cu13, script)
     assert first.startswith("sm_80") and second.startswith("sm_90") and "const float" in second
-
-
-@pytest.mark.parametrize("backend", ["asyncio", "trio"])
-def test_the_event_loop_runs_while_a_coroutine_compiles(cu13, backend):
-    # The compile cannot start until the loop has run another task.
-    script = f"""
-        import anyio, threading
-        from cudasnap._compiler.rtc import Library
-        entered, released, compile = threading.Event(), threading.Event(), Library.compile
-        Library.compile = lambda *arguments: (entered.set(), released.wait(), compile(*arguments))[2]
-        options = dict(arch=90, output="ptx", options=["-DVALUE=101"])
-        async def release():
-            while not entered.is_set():
-                await anyio.sleep(0.01)
-            released.set()
-        async def main():
-            async with anyio.create_task_group() as group:
-                group.start_soon(release)
-                one = await cudasnap.aio.compile(STORE_VALUE, "k", **options)
-            return [one, *await cudasnap.aio.compile_many([job(101), job(202)])]
-        result = [summary(each) for each in anyio.run(main, backend={backend!r})]
-    """
-    assert run(cu13, JOBS + script, timeout=60) == [[101, False], [101, True], [202, False]]

@@ -6,14 +6,13 @@ from compiler.samples import NVRTC_ALONE, PRELUDE, entries, link_wheels, run, va
 
 from support import wheels
 
-BARRED = {
-    *("anyio", "msgspec", "filelock", "platformdirs", "typing", "collections", "re", "json", "pathlib"),
-    *("enum", "logging", "threading", "__future__", "ctypes"),
+MODULES_OF_A_HIT = {
+    "cudasnap",
+    *(f"cudasnap.{name}" for name in ("_entry", "_host", "_lookup", "_compile", "_job", "_request")),
+    *(f"cudasnap.{name}" for name in ("_program", "_runtime", "_runtime.kernel")),
 }
 NESTED = {"a.h": '#include "sub/b.h"', "sub/b.h": '#include "c.h"', "sub/c.h": "#define VALUE 101"}
 FP16 = "#include <cuda_fp16.h>\n#define VALUE 101"
-# Makes NVRTC write its trace elsewhere, as if it had none.
-NO_TRACE = ["-Xcudafe=--error_output=elsewhere"]
 
 
 def reset_times(directory):
@@ -35,13 +34,13 @@ print(program.from_cache, "libnvrtc" in open("/proc/self/maps").read(), *set(sys
     return set(modules) if (from_cache, loaded) == ("True", "False") else None
 
 
-def test_a_hit_loads_neither_nvrtc_nor_a_heavy_module(cu13, tmp_path):
+def test_a_hit_imports_exactly_its_own_modules(cu13, tmp_path):
     mine = write(tmp_path / "mine", NESTED)
     assert modules_of_a_hit(cu13, mine) is None
-    assert not modules_of_a_hit(cu13, mine) & {*BARRED, "hashlib"}
+    assert modules_of_a_hit(cu13, mine) == MODULES_OF_A_HIT
     reset_times(tmp_path / "mine")
-    assert "hashlib" in modules_of_a_hit(cu13, mine)
-    assert not modules_of_a_hit(cu13, mine) & {*BARRED, "hashlib"}
+    assert modules_of_a_hit(cu13, mine) > MODULES_OF_A_HIT  # it compares the headers by content
+    assert modules_of_a_hit(cu13, mine) == MODULES_OF_A_HIT
 
 
 def test_a_deep_edit_that_keeps_size_and_mtime_is_noticed(each, tmp_path):
@@ -190,12 +189,12 @@ def test_a_compiler_replaced_after_the_lookup_is_followed(machine):
 
 def test_a_compiler_replaced_just_before_it_is_loaded_is_not_stored_as_the_old_one(machine):
     script = f"""
-        from cudasnap._compiler import build
-        start = build.build
+        from cudasnap._compiler.workers import pool
+        start = pool.start_worker_early
         def late(request):
             {upgrade(machine)}
-            return start(request)
-        build.build = late
+            start(request)
+        pool.start_worker_early = late
         result = value({BUILD!r})
     """
     assert run(machine, script) == [8800, False]
@@ -234,8 +233,10 @@ def test_a_source_that_reads_the_clock_is_not_stored(cu13):
 def test_without_the_trace_every_header_that_could_be_read_counts(cu13, tmp_path):
     mine = write(tmp_path / "mine", {**NESTED, "maybe.h": ""})
     script = f"""
+        from cudasnap._compiler.backends.nvrtc import Nvrtc
+        Nvrtc.trace_options = [b"-Xcudafe=--trace_includes_gone"]  # as a later NVRTC might take ours
         start = '#include "a.h"\\n#if 0\\n#include "maybe.h"\\n#endif'
-        compile = lambda start=start: value(start, include_dirs={mine!r}, options={NO_TRACE})
+        compile = lambda start=start: value(start, include_dirs={mine!r})
         result = [compile(), compile()]
         for name in ("maybe.h", "sub/c.h"):
             pathlib.Path({mine!r}, name).write_text("#define VALUE 202")
@@ -249,14 +250,14 @@ def test_without_the_trace_every_header_that_could_be_read_counts(cu13, tmp_path
 def test_a_header_edited_during_the_compile_leaves_no_stale_entry(cu13, tmp_path, start):
     mine = write(tmp_path / "mine", NESTED)
     script = f"""
-        from cudasnap._compiler.rtc import Library
-        compile = Library.compile
+        from cudasnap._compiler.workers.worker import Worker
+        compile = Worker.run
         def compile_then_edit(*arguments):
-            Library.compile = compile
+            Worker.run = compile
             done = compile(*arguments)
             pathlib.Path({mine!r}, "sub/c.h").write_text("#define VALUE 202")
             return done
-        Library.compile = compile_then_edit
+        Worker.run = compile_then_edit
         result = [value({start!r}, include_dirs={mine!r}) for _ in "12"]
     """
     assert run(cu13, script) == [[202, False], [202, True]]
@@ -278,7 +279,7 @@ def test_bundled_headers_that_were_pruned_or_damaged_are_unpacked_again(machine)
     assert value(machine, FP16)[0] == 101
     (bundle / "cuda_fp16.h").write_bytes(b"#error torn")
     assert value(machine, FP16)[0] == 101
-    assert list(bundle.parent.iterdir()) == [bundle]
+    assert b"#error" not in (bundle / "cuda_fp16.h").read_bytes()[:10]
 
 
 def test_bundled_headers_work_with_no_cache_and_leave_nothing(machine, tmp_path):

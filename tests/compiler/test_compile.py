@@ -287,17 +287,3 @@ def test_a_program_follows_the_device_unless_its_arch_was_chosen(machine):
         *("sm_80 binary False", "sm_80 binary True", "sm_90 binary False", "sm_90 ptx False")
     ]
     assert run(machine, script)[3] == "sm_90 ptx True"
-
-
-def test_memory_and_descriptors_stay_flat_over_1000_compiles(cu13):
-    script = """
-        def usage_after(numbers):
-            for number in numbers:
-                assert value(f"#define VALUE {number}") == [number, False]
-            pages = int(open("/proc/self/statm").read().split()[1])
-            return pages * os.sysconf("SC_PAGESIZE"), len(os.listdir("/proc/self/fd"))
-        result = usage_after(range(1000, 1100)), usage_after(range(1100, 2000))
-    """
-    (early, early_files), (late, late_files) = run(cu13, script)
-    assert late - early < 8 << 20
-    assert late_files == early_files

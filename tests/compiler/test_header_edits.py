@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cudasnap
-from cudasnap._compiler.rtc import Library
+from cudasnap._compiler.workers.protocol import CompileTask
+from cudasnap._compiler.workers.rtc import RtcLibrary
 from support import wheels
 
 NAMES = ("a.h", "b.h", "sub/a.h", "sub/c.h")
@@ -22,6 +23,7 @@ spellings = st.builds(
 )
 lines = st.one_of(
     st.integers(1, 3).map("{},".format),
+    st.just("#pragma once"),
     spellings.map("#if __has_include({0})\n#include {0}\n#endif".format),
     spellings.map("#if __has_include({0})\n#undef NAME\n#define NAME {0}\n#include NAME\n#endif".format),
     spellings.map("#if __has_include({})\n7,\n#endif".format),
@@ -54,7 +56,7 @@ def apply(root, place, change):
 @given(start=st.tuples(*[contents] * len(NAMES)), edits=st.lists(edits, min_size=3, max_size=8))
 def test_the_cached_result_equals_an_uncached_compile(start, edits):
     path = nvrtc_in(wheels.site(*wheels.CU13))
-    compiler = Library("nvrtc", path, str(next(Path(path).parent.glob("libnvrtc-builtins.so.*"))))
+    compiler = RtcLibrary("nvrtc", path, str(next(Path(path).parent.glob("libnvrtc-builtins.so.*"))))
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         root = Path(name)
         patch.setenv("CUDASNAP_CACHE_DIR", str(root / "cache"))
@@ -64,12 +66,14 @@ def test_the_cached_result_equals_an_uncached_compile(start, edits):
             apply(root, f"second/{header}", content)
         for edit in edits:
             apply(root, *edit)
-            uncached = compiler.compile(SOURCE.encode(), "nowhere/k.cu", {}, [], flags, "ptx")
+            options = [flag.encode() for flag in flags]
+            task = CompileTask(SOURCE.encode(), b"nowhere/k.cu", {}, [], options, [], "GetPTX", b"", b"")
+            uncached = compiler.run(task)
             job = {"arch": 90, "output": "ptx", "include_dirs": dirs, "rtc_path": path}
             if not uncached.ok:
                 with pytest.raises(cudasnap.CompileError):
                     cudasnap.compile(SOURCE, **job)
                 continue
             first, second = cudasnap.compile(SOURCE, **job), cudasnap.compile(SOURCE, **job)
-            assert first.binary == second.binary == uncached.binary
+            assert first.binary == second.binary == uncached.binary.rstrip(b"\0")
             assert second.from_cache

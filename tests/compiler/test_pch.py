@@ -62,7 +62,7 @@ def test_a_header_precompiled_by_a_run_that_failed_is_still_watched(cu13, tmp_pa
 def test_what_a_killed_process_left_is_removed_by_the_next(cu13, tmp_path):
     cu13.env["TMPDIR"] = write(tmp_path / "temporary", {"other/file": ""})
     compile = "value('#include <cuda_fp16.h>\\n#define VALUE %d', auto_pch=True)"
-    cu13.python("-c", f"import cudasnap{PRELUDE}{compile % 101}; os._exit(0)")
+    cu13.python("-c", f"import cudasnap{PRELUDE}{compile % 101}; os.kill(*workers(), 9); os._exit(0)")
     [left] = (tmp_path / "temporary").glob("cudasnap-*")
     os.utime(left, (1e9, 1e9))
     assert run(cu13, f"result = {compile % 202}") == [202, False]
@@ -83,3 +83,31 @@ def test_threads_and_a_forked_child_each_get_their_own_headers(cu13, tmp_path):
         result += [os.waitstatus_to_exitcode(os.wait()[1]), compile(13), compile(14)]
     """
     assert run(cu13, script) == [101, 102, 103] * 5
+
+
+def test_a_worker_removes_its_files_when_its_parent_is_killed(cu13, tmp_path):
+    cu13.env["TMPDIR"] = write(tmp_path / "temporary", {})
+    compile = "value('#include <cuda_fp16.h>\\n#define VALUE 101', auto_pch=True)"
+    # This returns when the worker has closed the stderr that it shares.
+    cu13.python("-c", f"import cudasnap{PRELUDE}{compile}; os.kill(os.getpid(), 9)")
+    assert os.listdir(tmp_path / "temporary") == []
+
+
+@pytest.mark.parametrize("setup", ["", "sys.frozen = True"], ids=["in a worker", "in the caller"])
+def test_a_nearly_full_disk_compiles_without_precompiled_headers(cu13, tmp_path, setup):
+    cu13.env["TMPDIR"] = write(tmp_path / "temporary", {})
+    script = f"""
+        import ctypes
+        libc, new_mounts, private = ctypes.CDLL(None), 0x20000, 0x44000
+        if libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, private, None) == 0:
+            libc.mount(b"none", os.environb[b"TMPDIR"], b"tmpfs", 0, b"size=2m")
+        if os.path.ismount(os.environ["TMPDIR"]):
+            {setup}
+            start = "#include <cuda_fp16.h>\\n#include <cuda/std/array>\\nstruct Stop;\\n#define VALUE %d"
+            result = [value(start % number, auto_pch=True) for number in (101, 202)]
+            assert os.listdir(os.environ["TMPDIR"]) == []
+    """
+    result = run(cu13, script)
+    if result is None:
+        pytest.skip("cannot mount a small file system here")
+    assert result == [[101, False], [202, False]]

@@ -130,6 +130,27 @@ def test_a_bad_directory_on_path_leaves_the_wheels_and_the_driver_alone(machine)
     assert names_the_fault(answers["nvcc"], machine.base / "nfs")
 
 
+def test_loading_and_compiling_fail_where_what_they_need_is_in_doubt(machine):
+    machine.add_wheels("12.9", "nvrtc", "cublas")
+    (machine.site / "nvidia/cublas/lib/libcublasLt.so.12").unlink()
+    toolkit = machine.add_toolkit("12.9")  # it has the headers and cublasLt
+    code = """
+        compile_k = lambda source: cudasnap.compile(source, "k", arch=80)
+        result = [attempt(cudasnap.load_library, "cublas"), attempt(compile_k, "__global__ void k() {}")]
+    """
+    assert all(names_the_fault(answer, toolkit) for answer in with_fault(machine, toolkit, code))
+
+
+def test_a_read_failure_is_not_taken_for_absence_by_a_caller(machine):
+    code = """
+        try:
+            cudasnap.find_library("nvrtc")
+        except cudasnap.CudaSnapError as error:
+            result = isinstance(error, cudasnap.NotFoundError)
+    """
+    assert with_fault(machine, machine.add_toolkit("12.9"), code) is False
+
+
 def test_no_single_failed_call_changes_an_answer(machine):
     """Each call that a discovery makes fails in turn, on a machine where every choice is a close one."""
     machine.add_wheels("13.0", "nvrtc")

@@ -289,7 +289,7 @@ HUNG = """
     os.listdir = lambda path: time.sleep(3600) if {hung!r} in os.fsdecode(path) else listdir(path)
     try:
         result = cudasnap.find_library("nvrtc")
-    except cudasnap.NotFoundError as error:
+    except cudasnap.CudaSnapError as error:
         result = str(error)
 """
 

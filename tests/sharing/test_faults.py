@@ -237,7 +237,7 @@ def test_an_answer_that_a_stale_handle_spoiled_is_not_stored(subject):
         triggers.append(stale)
         try:
             cudasnap.get_snapshot()
-        except cudasnap.NotFoundError as error:
+        except cudasnap.CudaSnapError as error:
             result = error.message
     """
     assert "Stale file handle" in subject.run(code)

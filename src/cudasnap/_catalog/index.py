@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from cudasnap._catalog.rows import SPECS
-from cudasnap._catalog.spec import Kind, Spec, component_id
-from cudasnap._host import OVERRIDE_PREFIXES
+from cudasnap._catalog.spec import Kind, Spec
+from cudasnap._host import OVERRIDE_PREFIXES, component_id
 from cudasnap.errors import BadValueError
 
 __all__ = [

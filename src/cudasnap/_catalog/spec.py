@@ -4,16 +4,11 @@ from typing import Literal
 
 import msgspec
 
-from cudasnap._host import Release
+from cudasnap._host import Release, component_id
 
 Kind = Literal["library", "headers", "tool", "static-library", "bitcode"]
 # Only the "cuda" family is bound to the snapshot's CUDA major.
 Family = Literal["cuda", "rocm", "driver", "any"]
-
-
-def component_id(kind: str, name: str) -> str:
-    """How the catalog, `Problem.blocks` and the cache refer to a component: "library nvjitlink"."""
-    return f"{kind} {name.lower()}"
 
 
 class Package(msgspec.Struct, frozen=True, eq=False, kw_only=True):

@@ -7,10 +7,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import TypeVar
 
-from cudasnap._compile import Job, Program, compile_each
-from cudasnap._compiler.invoke import SOURCE_NAME
-from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, parse_arch
-from cudasnap.errors import CudaSnapError
+from cudasnap._cli.files import write_output
+from cudasnap._cli.messages import print_error, print_message
+from cudasnap._compile import compile_each
+from cudasnap._compiler.backends.interface import SOURCE_NAME
+from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, Job, parse_arch
+from cudasnap._program import Program
+from cudasnap.errors import BadValueError, ExplainedError
 
 SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
 FLAGS = {"arch": "--arch", "cuda": "--cuda", "output": "--emit", "include_dirs": "-I"}
@@ -53,7 +56,7 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     names = [name for listed in options.arch for name in listed.replace(";", " ").replace(",", " ").split()]
     if options.arch and not names:
-        raise ValueError("--arch is empty\nhint: name a target, such as --arch sm_90")
+        raise BadValueError("--arch is empty", "name a target, such as --arch sm_90")
     targets: list[str | None] = [*dict.fromkeys(parse_arch(name, "--arch") for name in names)] or [None]
     by_suffix = next(
         (kind for kind, suffix in SUFFIXES.items() if (options.out or "").endswith(suffix)), None
@@ -70,18 +73,16 @@ def run(options: Namespace) -> int:
     for index, file in enumerate(files):
         result = results[index]
         if isinstance(result, Exception):
-            print(f"error: {file}: {_with_flags(_named(str(result), file))}", file=sys.stderr)
-            status = max(status, 1 if isinstance(result, CudaSnapError) else 2)
+            status = max(status, print_error(_for_the_command(result, file), file))
             continue
         if result.log.strip():
-            print(_named(result.log.strip(), file), file=sys.stderr)
+            print_message(*(_with_file_name(line, file) for line in result.log.strip().split("\n")))
         path = os.path.join(options.out, _file_name(file, result)) if to_directory else options.out
         try:
             if path:
-                _write(path, result.binary)
-        except OSError as error:
-            print(f"error: cannot write {path}: {error.strerror}", file=sys.stderr)
-            status = 2
+                write_output(path, result.binary)
+        except BadValueError as error:
+            status = max(status, print_error(error))
         else:
             rows.append(_row(file, result, path))
     _report(rows, options.json)
@@ -108,8 +109,10 @@ def _job(file: str, source: str, arch: str | None, output: str, options: Namespa
             rtc_path=options.rtc_path,
             cuda=options.cuda,
         )
+    except BadValueError as error:
+        raise BadValueError(f"{file}: {error.message}", error.hint and _with_flags(error.hint)) from None
     except ValueError as error:
-        raise ValueError(f"{file}: {_with_flags(str(error))}") from None
+        raise ValueError(f"{file}: {error}") from None
 
 
 def _writes_to_directory(out: str | None, files: list[str]) -> bool:
@@ -121,9 +124,9 @@ def _writes_to_directory(out: str | None, files: list[str]) -> bool:
             raise ValueError(f"-o {out} would overwrite the source")
         return False
     if os.path.isfile(out) or out.endswith((*SUFFIXES.values(), ".hsaco")):
-        raise ValueError(f"{len(files)} results cannot go in the one file {out}\nhint: give -o a directory")
+        raise BadValueError(f"{len(files)} results cannot go in the one file {out}", "give -o a directory")
     if len({_stem(file) for file in files}) < len(set(files)):
-        raise ValueError(f"two files would write the same name in {out}\nhint: compile them separately")
+        raise BadValueError(f"two files would write the same name in {out}", "compile them separately")
     return True
 
 
@@ -136,24 +139,25 @@ def _file_name(file: str, program: Program) -> str:
     return f"{_stem(file)}.{program.arch.replace(':', '_')}{suffix}"
 
 
-def _write(path: str, binary: bytes) -> None:
-    os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-    with open(path, "wb") as stream:
-        stream.write(binary)
-
-
-def _named(log: str, file: str) -> str:
+def _with_file_name(line: str, file: str) -> str:
     """The file's name is kept out of the compile, so that `cudasnap.compile` of its text hits the entry."""
-    for form in ("\n{}(", "\n{}:", 'of "{}"'):
-        log = f"\n{log}".replace(form.format(SOURCE_NAME), form.format(file))[1:]
-    return log
+    if line.startswith((f"{SOURCE_NAME}(", f"{SOURCE_NAME}:")):
+        return file + line.removeprefix(SOURCE_NAME)
+    return line.replace(f'of "{SOURCE_NAME}"', f'of "{file}"')
 
 
-def _with_flags(message: str) -> str:
-    """A hint's `arch="sm_90"` as `--arch sm_90`, since the command takes no keyword arguments."""
-    fact, mark, hint = message.partition("\nhint: ")
+def _for_the_command(error: Exception, file: str) -> Exception:
+    """The error with the file's name in its log, and a hint that names options and not keyword arguments."""
+    if isinstance(error, ExplainedError):
+        error.details = tuple(_with_file_name(line, file) for line in error.details)
+        error.hint = error.hint and _with_flags(error.hint)
+    return error
+
+
+def _with_flags(hint: str) -> str:
+    """`arch="sm_90"` as `--arch sm_90`."""
     keyword = rf'\b({"|".join(FLAGS)})=(?:"([^"]*)")?'
-    return fact + mark + re.sub(keyword, lambda match: f"{FLAGS[match[1]]} {match[2] or ''}".rstrip(), hint)
+    return re.sub(keyword, lambda match: f"{FLAGS[match[1]]} {match[2] or ''}".rstrip(), hint)
 
 
 def _with_progress(results: Iterable[_Item], total: int) -> Iterable[_Item]:
@@ -172,8 +176,9 @@ def _row(file: str, program: Program, path: str | None) -> dict[str, object]:
         "output": program.output,
         "size": len(program.binary),
         "from_cache": program.from_cache,
+        "cache_status": program.cache_status,
         "path": path,
-        "kernels": {name: program.symbols(name)[0] for name in program},
+        "kernels": {name: program.symbols(name).lowered for name in program},
     }
 
 
@@ -186,4 +191,4 @@ def _report(rows: list[dict[str, object]], as_json: bool) -> None:
     for row in rows:
         written = f", written to {row['path']}" if row["path"] else ""
         state = "cached" if row["from_cache"] else "compiled"
-        print(f"{row['file']}: {state} for {row['arch']}, {row['size']} bytes{written}", file=sys.stderr)
+        print_message(f"{row['file']}: {state} for {row['arch']}, {row['size']} bytes{written}")

@@ -1,84 +1,81 @@
-"""Precompiled headers. NVRTC's work in one process only, and do not notice an edited header."""
+"""Precompiled headers. NVRTC's work only in the process that made them, and ignore edits to a header."""
 
 import os
-import re
-from collections.abc import Hashable, Mapping, Sequence
-from ctypes import c_size_t
+import shutil
+from collections.abc import Hashable
 
-from cudasnap._compiler import diagnose, scan
-from cudasnap._compiler.depends import to_bytes
-from cudasnap._compiler.rtc import Library, Result
-from cudasnap._entry import stamp
+from cudasnap._compiler.includes.scan import leading_directives
+from cudasnap._compiler.includes.trace import Trace
+from cudasnap._compiler.invocation import Invocation
+from cudasnap._compiler.scratch import Scratch
+from cudasnap._compiler.workers.pool import PooledCompiler
+from cudasnap._compiler.workers.rtc import PCH_HEAP_SIZE
+from cudasnap._entry import Fingerprint, stamp
 
-# cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
-HEAP_SIZE = 1 << 30
-MAX_SLOTS = 4
-
-_DIRECTIVES = re.compile(rb"(?:\s*#[^\n]*)*+")
+MAX_SETS = 4
 
 
-class Slot:
-    """A private directory for the sources that start with the same directives."""
+class PchSet:
+    """A private directory of precompiled headers, for the sources that start with the same directives.
 
-    def __init__(self, key: Hashable, library: Library) -> None:
-        from cudasnap._compiler.scratch import Scratch
+    Attributes:
+        directory: Where the compiler keeps the files.
+        trace: The headers that are in those files, or None if the compiler did not list them.
+        settled_doubts: The doubts about those headers that a second run has shown to be innocent.
+    """
 
-        self._key, self._library = key, library
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
         self._scratch = Scratch()
-        self._files: dict[str, bytes] = {}
-        self._read: list[str] | None = []  # the headers in those files, or None if there was no trace
-        self._facts: dict[str, bytes] = {}
-        self.flags = ["--pch", f"--pch-dir={self._scratch.path}", "--pch-verbose=false"]
+        self.directory = self._scratch.path
+        self.trace: Trace | None = Trace([], {})
+        self.settled_doubts: set[str] = set()
+        self._files: dict[str, bytes] | None = {}
+        self._made_from = Fingerprint()
 
-    def _listing(self) -> dict[str, bytes] | None:
+    def is_current(self) -> bool:
+        return self._list_files() == self._files and self._made_from.first_change() is None
+
+    def complete(self, trace: Trace | None) -> Trace | None:
+        """A run's trace, with the headers that it took from this set."""
+        return None if trace is None or self.trace is None else trace.with_precompiled(self.trace)
+
+    def note_new_files(self, trace: Trace | None, made_from: Fingerprint | None) -> bool:
+        """Record what a run has added. False if that is not known, so that the set cannot be used again."""
+        files = self._list_files()
+        if files == self._files:
+            return True
+        if files is None or made_from is None:
+            return False
+        self._files, self.trace = files, trace
+        self._made_from.stamps.update(made_from.stamps)
+        self._made_from.contents.update(made_from.contents)
+        return True
+
+    def _list_files(self) -> dict[str, bytes] | None:
         try:
-            return {entry.name: stamp(entry.path) for entry in os.scandir(self._scratch.path)}
+            return {entry.name: stamp(entry.path) for entry in os.scandir(self.directory)}
         except OSError:
             return None
 
-    def is_current(self) -> bool:
-        return self._listing() == self._files and all(stamp(p) == seen for p, seen in self._facts.items())
 
-    def all_read(self, result: Result) -> list[str] | None:
-        """The trace omits the headers that came from a precompiled file."""
-        if result.traced is None or self._read is None:
-            return None
-        return list(dict.fromkeys(self._read + result.traced))
-
-    def put_back(self, result: Result, facts: dict[str, bytes] | None) -> None:
-        """Keep the slot, if what its files were made from is known."""
-        if result.pch_heap_needed:
-            _set_heap(self._library, 2 * result.pch_heap_needed)
-            return
-        if (files := self._listing()) != self._files:
-            if files is None or facts is None:
-                return
-            self._files, self._read, self._facts = files, self.all_read(result), self._facts | facts
-        _slots[self._key] = self
-        for key in list(_slots)[:-MAX_SLOTS]:
-            _slots.pop(key, None)
-
-
-_slots: dict[Hashable, Slot] = {}
-
-
-def take(library: Library, source: str, flags: Sequence[str], headers: Mapping[str, bytes]) -> Slot | None:
-    """A slot for this thread alone, or None where there is no temporary directory."""
-    if not library.has("SetPCHHeapSize"):
-        raise diagnose.too_old_for_pch("{}.{}".format(*library.release), library.path)
-    _set_heap(library, HEAP_SIZE)
-    start = _DIRECTIVES.match(scan.without_comments(scan.joined(to_bytes(source))))
-    key = os.getpid(), library.path, start and start[0].strip(), tuple(flags), tuple(headers.items())
-    slot = _slots.pop(key, None)
-    if slot and slot.is_current():
-        return slot
+def take_set(compiler: PooledCompiler, invocation: Invocation) -> PchSet | None:
+    """The set for an invocation, until `keep_set` gives it back. None if there is no room for one."""
+    texts = invocation.texts
+    key = leading_directives(texts.source), tuple(invocation.options), tuple(texts.headers.items())
+    pch_set = compiler.pch_sets.pop(key, None)
+    if pch_set and pch_set.is_current():
+        return pch_set
     try:
-        return Slot(key, library)
+        pch_set = PchSet(key)
+        # NVRTC dies of SIGBUS when the disk fills. That costs a worker, but here it would be fatal.
+        has_room = compiler.is_worker or shutil.disk_usage(pch_set.directory).free > PCH_HEAP_SIZE
     except OSError:
         return None
+    return pch_set if has_room else None
 
 
-def _set_heap(library: Library, size: int) -> None:
-    if library.size("GetPCHHeapSize") < size:
-        _slots.clear()  # their files belong to the old heap
-        library.call("SetPCHHeapSize", c_size_t(size))
+def keep_set(compiler: PooledCompiler, pch_set: PchSet) -> None:
+    compiler.pch_sets[pch_set.key] = pch_set
+    for key in list(compiler.pch_sets)[:-MAX_SETS]:
+        del compiler.pch_sets[key]

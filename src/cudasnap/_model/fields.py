@@ -2,7 +2,8 @@
 
 import msgspec
 
-from cudasnap._catalog.spec import Kind, component_id
+from cudasnap._catalog.spec import Kind
+from cudasnap._host import component_id
 from cudasnap._model.problems import Problem
 
 # The version of the export format. A new optional field does not change it.

@@ -36,7 +36,7 @@ class Kernel:
     def __init__(self, program: "cudasnap.Program", name: str) -> None:
         self.program = program
         self.name = name
-        self._signature: cudasnap._signature.parameters.Signature | None = None
+        self._signature: cudasnap._hints.Signature | None = None
         self._send_calls_to(self._first_call)
 
     if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Kernel:
         ) -> None: ...
 
     @property
-    def signature(self) -> "cudasnap._signature.parameters.Signature":
+    def signature(self) -> "cudasnap._hints.Signature":
         """The parameters as the compiler saw them. `str()` gives the C++."""
         if self._signature is None:
             from cudasnap._signature.decode import read_signature

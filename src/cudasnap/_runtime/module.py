@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # By the program's identity. Two programs never share a module and its variables, even if their binaries are
 # equal, while a loop that repeats one compile loads it once. A module is never unloaded, since a queued
 # launch or a captured graph may outlive its Kernel.
-_modules: dict[object, object] = {}
+_modules: dict[str, object] = {}
 # By process, so that a fork does not inherit a held lock.
 _locks: dict[int, threading.Lock] = {}
 
@@ -82,7 +82,7 @@ def load_kernel(original: "Program", expression: str, signature: Signature, devi
 
 
 def _module_of(program: "Program") -> object:
-    identity = program.source, program.binary
+    identity = program.identity
     with _locks.setdefault(os.getpid(), threading.Lock()):
         if identity not in _modules:
             _modules[identity] = get_driver().load_module(program.binary)

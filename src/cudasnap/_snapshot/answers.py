@@ -6,8 +6,8 @@ from cudasnap._entry import Answers, CompilerRecord, Entry, Fingerprint, Found, 
 from cudasnap._host import Release
 from cudasnap._identity import Build, read_build
 from cudasnap._model.export import dumps
-from cudasnap._model.messages import blocker, rejections, why_missing
-from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES
+from cudasnap._model.messages import blocker, is_unread, rejections, why_missing
+from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
 from cudasnap._model.snapshot import Component, Snapshot
 
 RUNTIME_COMPILERS = ("library nvrtc", "library hiprtc")
@@ -43,40 +43,52 @@ class _AnswerWriter:
             if spec.kind == "library" and spec.id in self.chosen:
                 needed = (each for each in load_order(spec) if each.id in self.chosen)
                 answers.put_load_steps(spec.id, [self._load_step(each) for each in needed])
+                self._put_doubt(answers, Answers.using("load", spec.id), [s.id for s in load_order(spec)])
         for library in RUNTIME_COMPILERS:
             if library in self.chosen:
                 answers.put_compiler(library, self._compiler(library))
+                headers = INCLUDES if library == "library nvrtc" else "headers hip"
+                self._put_doubt(answers, Answers.using("compile", library), [headers])
         answers.put(Answers.INCLUDE_DIRS, self._include_dirs())
         answers.put(Answers.BUILD_SET, self._build_set())
         refusal = blocker(self.snapshot, ALL_CUDA)
-        answers.put(Answers.SNAPSHOT, Missing(refusal.message, refusal.fix) if refusal else Found(""))
+        answers.put(Answers.SNAPSHOT, _as_missing(refusal) if refusal else Found(""))
         return answers
+
+    def _put_doubt(self, answers: Answers, question: str, lookups: list[str]) -> None:
+        """Fail a question if an unread place could have changed one of the lookups that it rests on."""
+        for problem in filter(is_unread, self.snapshot.problems):
+            if not set(lookups).isdisjoint(problem.blocks):
+                answers.put(question, _as_missing(problem))
+                return
 
     def _found(self, component: Component) -> Found:
         return Found(component.path, self.homes_warning if component.source == "env" else "")
 
-    def _missing(self, message: str, hint: str | None, details: tuple[str, ...] = ()) -> Missing:
-        return Missing(message, hint, (*details, _PINNED_NOTE) if self.is_pinned else details)
+    def _missing(self, lookup: str, message: str, hint: str | None, details: tuple[str, ...] = ()) -> Missing:
+        problem = blocker(self.snapshot, lookup)
+        details = (*details, _PINNED_NOTE) if self.is_pinned else details
+        return Missing(message, hint, details, is_unknown=problem is not None and is_unread(problem))
 
     def _component(self, spec: Spec) -> Found | Missing:
         if spec.id in self.chosen:
             return self._found(self.chosen[spec.id])
         error = why_missing(self.snapshot, spec)
-        return self._missing(error.message, error.hint, error.details)
+        return self._missing(spec.id, error.message, error.hint, error.details)
 
     def _include_dirs(self) -> Found | Missing:
         if "headers cudart" in self.chosen and (problem := blocker(self.snapshot, INCLUDES)):
-            return self._missing(problem.message, problem.fix)
+            return self._missing(INCLUDES, problem.message, problem.fix)
         return self._component(BY_ID["headers cudart"])
 
     def _build_set(self) -> Found | Missing:
         if problem := blocker(self.snapshot, BUILD):
-            return self._missing(problem.message, problem.fix)
+            return self._missing(BUILD, problem.message, problem.fix)
         if self.snapshot.build:
             return self._found(self.snapshot.build[0])
         if "tool nvcc" not in self.chosen:
             return self._component(BY_ID["tool nvcc"])
-        return self._missing("the snapshot has no build set", "run `snapshot show` for its problems")
+        return self._missing(BUILD, "the snapshot has no build set", "run `snapshot show` for its problems")
 
     def _load_step(self, spec: Spec) -> LoadStep:
         component, nvrtc = self.chosen[spec.id], self.chosen.get("library nvrtc")
@@ -110,6 +122,10 @@ class _AnswerWriter:
             mark=build.mark if self.is_pinned else b"",
             mark_offset=build.mark_offset,
         )
+
+
+def _as_missing(problem: Problem) -> Missing:
+    return Missing(problem.message, problem.fix, is_unknown=is_unread(problem))
 
 
 def _read_build(path: str) -> Build:

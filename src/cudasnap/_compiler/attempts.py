@@ -1,0 +1,207 @@
+"""Running the compiler until its result is sure to belong to the headers as we have read them."""
+
+import time
+
+from cudasnap._compiler.backends.interface import Backend, Target
+from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._compiler.includes.copies import take_copies
+from cudasnap._compiler.includes.dependencies import Dependencies
+from cudasnap._compiler.includes.graph import IncludeGraph
+from cudasnap._compiler.includes.resolver import SearchPath
+from cudasnap._compiler.invocation import Invocation, RunResult
+from cudasnap._compiler.options import find_untrackable_option
+from cudasnap._compiler.workers.pool import PooledCompiler
+from cudasnap._entry import digest
+from cudasnap._request import KernelRecord
+from cudasnap._store.reads import FINE_TICK_SECONDS, FileReads, has_coarse_times, is_recent
+from cudasnap.errors import CompileError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._compiler.pch import PchSet
+
+MAX_ATTEMPTS = 4
+
+
+class Compiled:
+    """A result.
+
+    Attributes:
+        record: What the cache would hold.
+        reason_not_to_store: Why it must not hold it, or None.
+    """
+
+    def __init__(self, record: KernelRecord, reason_not_to_store: str | None) -> None:
+        self.record = record
+        self.reason_not_to_store = reason_not_to_store
+
+
+def compile_until_sure(
+    backend: Backend, compiler: PooledCompiler, cancellation: Cancellation, *, use_pch: bool
+) -> Compiled:
+    """Compile once, or again if a header changed meanwhile or the compiler may have failed to read one."""
+    target = backend.choose_target(compiler.info)
+    previous: _Attempt | None = None
+    attempts_left = MAX_ATTEMPTS
+    while True:
+        attempts_left -= 1
+        try:
+            attempt = _Attempt(backend, compiler, target, cancellation, use_pch, previous)
+        except OSError:
+            if not attempts_left:
+                raise
+            continue  # we or the compiler could not read a header just now
+        if attempt.changed is None and (not attempt.doubts or attempt.agrees_with(previous)):
+            attempt.keep_precompiled_headers()
+            return attempt.conclude(None)
+        if not attempts_left:
+            reason = f"{attempt.changed} kept changing" if attempt.changed else min(attempt.doubts)
+            return attempt.conclude(reason)
+        previous = attempt
+
+
+class _Attempt:
+    """One run of the compiler, and our own reading of the headers around it.
+
+    Attributes:
+        changed: A path that may have changed while the compiler ran, or None.
+        doubts: The signs that the compiler did not see a header as we do. See `includes.doubts`.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        compiler: PooledCompiler,
+        target: Target,
+        cancellation: Cancellation,
+        use_pch: bool,
+        previous: "_Attempt | None",
+    ) -> None:
+        self._backend, self._compiler, self._target = backend, compiler, target
+        self._files = FileReads()
+        self._dependencies: Dependencies | None = None
+        self._pch_set: PchSet | None = None
+        job = backend.request.job
+        self._include_dirs = self._prepare_include_dirs(cancellation)
+        path = backend.search_path(self._include_dirs)
+
+        # What is read before the run needs no clock to show that it has not changed since.
+        users_headers = IncludeGraph(job, self._files, path, path.is_users)
+        if previous is not None:
+            previous._repeat_reads_in(self._files)
+        seen_before, started = set(self._files.fingerprint.stamps), time.time()
+
+        invocation = Invocation(backend, compiler, target, self._include_dirs, users_headers)
+        self._result = self._run(invocation, cancellation, use_pch)
+        if self._result.reply.ok:
+            self._dependencies = Dependencies(job, self._files, path, self._result.trace)
+            self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
+        self.doubts = self._find_doubts(users_headers)
+        self.changed = self._files.confirm() or self._changed_since(started, seen_before, path)
+
+    def agrees_with(self, other: "_Attempt | None") -> bool:
+        if other is None or other.changed is not None:
+            return False
+        return (self.doubts, self._result.reply.binary) == (other.doubts, other._result.reply.binary)
+
+    def keep_precompiled_headers(self) -> None:
+        if self._pch_set is None:
+            return
+        from cudasnap._compiler.pch import keep_set
+
+        made_from = None
+        if self._dependencies and self._reason_not_to_store(self._dependencies) is None:
+            made_from = self._dependencies.graph.resolver.fingerprint()
+        if self._pch_set.note_new_files(self._result.trace, made_from):
+            self._pch_set.settled_doubts |= self.doubts
+            keep_set(self._compiler, self._pch_set)
+
+    def conclude(self, reason_not_to_store: str | None) -> Compiled:
+        """The result, or else the CompileError."""
+        request, reply = self._backend.request, self._result.reply
+        if self._dependencies is None:
+            from cudasnap._compiler.diagnose import explain_failure
+
+            raise explain_failure(self._backend, self._compiler.info, reply.log)
+        if not reply.binary:
+            raise CompileError(
+                f"the compiler gave no {self._target.output} output",
+                f"check the options {' '.join(request.job.options)}",
+            )
+        resolver = self._dependencies.graph.resolver
+        record = KernelRecord(
+            binary=reply.binary,
+            arch=self._target.arch,
+            output=self._target.output,
+            log=reply.log,
+            symbols=self._result.symbols,
+            identity=digest(request.key + reply.binary),
+            include_dirs=self._include_dirs,
+            searches=[search.to_values() for search in resolver.searches],
+            fingerprint=resolver.fingerprint(),
+            copies=self._copies if request.follows_device or not self._copies.texts else None,
+        )
+        return Compiled(record, reason_not_to_store or self._reason_not_to_store(self._dependencies))
+
+    def _reason_not_to_store(self, dependencies: Dependencies) -> str | None:
+        request = self._backend.request
+        if self._compiler.info.identity != request.compiler.identity:
+            return f"{request.compiler.path} was replaced by another build"
+        if option := find_untrackable_option([*request.job.options, *self._backend.implicit_options()]):
+            return f"the option {option} names a file or a directory"
+        if self.doubts and dependencies.has_unexplained_headers:
+            return min(self.doubts)
+        return dependencies.reason_not_to_store
+
+    def _prepare_include_dirs(self, cancellation: Cancellation) -> list[str]:
+        request = self._backend.request
+        if request.compiler.has_own_headers or not self._compiler.info.has_bundled_headers:
+            return request.include_dirs
+        from cudasnap._compiler.bundled import unpack_if_needed
+
+        return unpack_if_needed(request, self._compiler, self._files, cancellation)
+
+    def _run(self, invocation: Invocation, cancellation: Cancellation, use_pch: bool) -> RunResult:
+        if use_pch:
+            from cudasnap._compiler.pch import take_set
+
+            self._pch_set = take_set(self._compiler, invocation)
+        result = invocation.run(cancellation, self._pch_set.directory if self._pch_set else None)
+        if self._pch_set:
+            result.trace = self._pch_set.complete(result.trace)
+        if result.reply.outgrew_pch_heap:  # every set belongs to the heap that has been given up
+            self._compiler.pch_sets.clear()
+            self._pch_set = None
+        return result
+
+    def _repeat_reads_in(self, files: FileReads) -> None:
+        for path in self._files.fingerprint.stamps:
+            files.stat(path)
+        for path in self._dependencies.graph.resolver.headers if self._dependencies else ():
+            files.read(path)
+
+    def _find_doubts(self, users_headers: IncludeGraph) -> set[str]:
+        reply = self._result.reply
+        if reply.read_failures is not None or self._backend.reports_read_failures:
+            return set()
+        from cudasnap._compiler.diagnose import find_missing_header
+        from cudasnap._compiler.includes.doubts import doubt_failure, doubt_success
+
+        if self._dependencies is None:
+            return set(doubt_failure(find_missing_header(reply.log), users_headers))
+        return set(doubt_success(self._dependencies)) - (
+            self._pch_set.settled_doubts if self._pch_set else set()
+        )
+
+    def _changed_since(self, started: float, seen_before: set[str], path: SearchPath) -> str | None:
+        """A file that was first seen after the run, and whose time does not show it to be older."""
+        for header in self._files.fingerprint.stamps.keys() - seen_before:
+            status = self._files.stat(header)
+            if status is None or not self._files.is_file(header):
+                continue
+            if path.is_users(header) and is_recent(status):
+                return header  # its clock may be a server's, so its time cannot be compared with ours
+            tick = 2 if has_coarse_times(status) else FINE_TICK_SECONDS
+            if max(status.st_mtime, status.st_ctime) + tick > started and is_recent(status):
+                return header
+        return None

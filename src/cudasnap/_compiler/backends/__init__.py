@@ -1,0 +1,1 @@
+"""What differs between the compilers. `interface` says what a back end provides."""

@@ -1,0 +1,25 @@
+"""Telling a compile in another thread to stop."""
+
+# How long any wait in a compile lasts before it looks for a cancellation, or lets a signal handler run.
+POLL_SECONDS = 0.05
+
+
+class Cancelled(BaseException):
+    """Unwinds the thread of a cancelled compile. Nobody waits for that thread, so no user sees this."""
+
+
+class Cancellation:
+    """A flag that one thread sets and others check. It also counts as set once its `parent` is."""
+
+    def __init__(self, parent: "Cancellation | None" = None) -> None:
+        self._parent = parent
+        self._is_set = False
+
+    def cancel(self) -> None:
+        self._is_set = True
+
+    def raise_if_cancelled(self) -> None:
+        if self._is_set:
+            raise Cancelled
+        if self._parent is not None:
+            self._parent.raise_if_cancelled()

@@ -1,0 +1,119 @@
+"""One run of the compiler: its options, the signature probe and the header trace."""
+
+import os
+
+from cudasnap._compiler.backends.interface import Backend, Target
+from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._compiler.includes.graph import IncludeGraph
+from cudasnap._compiler.includes.trace import Trace
+from cudasnap._compiler.options import code_bytes, encode_options, working_dir
+from cudasnap._compiler.paths import Spellings
+from cudasnap._compiler.workers.pool import PooledCompiler
+from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
+from cudasnap._signature.probe import PROBE_SOURCE, probe_expression
+
+
+class RunResult:
+    """What a run gave.
+
+    Attributes:
+        reply: The compiler's own answer, with the log cleaned.
+        symbols: By C++ name, each kernel's lowered name and its probe's.
+        trace: The headers that it read, or None if it did not list them all.
+    """
+
+    def __init__(self, reply: CompileReply, symbols: dict[str, tuple[str, str]], trace: Trace | None) -> None:
+        self.reply = reply
+        self.symbols = symbols
+        self.trace = trace
+
+
+class Invocation:
+    """A job, made ready for one compiler.
+
+    Attributes:
+        texts: The source and the headers in memory.
+        options: All but those for the trace and for precompiled headers.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        compiler: PooledCompiler,
+        target: Target,
+        include_dirs: list[str],
+        users_headers: IncludeGraph,
+    ) -> None:
+        self._backend, self._compiler, self._target, self._include_dirs = (
+            backend,
+            compiler,
+            target,
+            include_dirs,
+        )
+        self._spellings = Spellings()
+        self.texts = backend.prepare_texts(users_headers)
+        self.options = [
+            *map(code_bytes, backend.target_options(compiler.info, target)),
+            *(b"-I" + self._spellings.for_compiler(directory) for directory in include_dirs),
+            *encode_options(backend.request.job.options, self._spellings.for_compiler),
+        ]
+
+    def run(self, cancellation: Cancellation, pch_dir: str | None) -> RunResult:
+        kernels = self._backend.request.job.kernels
+        if kernels:
+            expressions = [*kernels, *map(probe_expression, kernels)]
+            reply = self._run(
+                self.texts.source + code_bytes(PROBE_SOURCE), expressions, pch_dir, cancellation
+            )
+            if reply.ok:
+                names = zip(reply.lowered[: len(kernels)], reply.lowered[len(kernels) :], strict=True)
+                return RunResult(reply, dict(zip(kernels, names, strict=True)), self._parse_trace(reply))
+        # Without the probe, the log of a failure shows the user's code alone.
+        reply = self._run(self.texts.source, list(kernels), pch_dir, cancellation)
+        symbols = {kernel: (lowered, "") for kernel, lowered in zip(kernels, reply.lowered, strict=False)}
+        # The run that failed may have precompiled headers, which this run's trace then omits.
+        return RunResult(reply, symbols, None if kernels and pch_dir else self._parse_trace(reply))
+
+    def _run(
+        self, source: bytes, expressions: list[str], pch_dir: str | None, cancellation: Cancellation
+    ) -> CompileReply:
+        directory = self._spellings.for_compiler(pch_dir) if pch_dir else b""
+        pch_options = [b"--pch", b"--pch-dir=" + directory, b"--pch-verbose=false"] if pch_dir else []
+        task = CompileTask(
+            source,
+            self.texts.source_name,
+            self.texts.headers,
+            [code_bytes(expression) for expression in expressions],
+            [*self.options, *pch_options],
+            list(self._backend.trace_options),
+            self._backend.output_call(self._target),
+            os.fsencode(working_dir()),
+            directory,
+        )
+        reply = self._send(task, cancellation)
+        if not reply.ok and any(word in reply.log for word in self._backend.trace_option_words):
+            task.trace_options = []
+            reply = self._send(task, cancellation)
+        reply.log = self._backend.clean_log(self._spellings.restore(reply.log))
+        if self._target.output == "ptx":
+            reply.binary = reply.binary.rstrip(b"\0")
+        return reply
+
+    def _send(self, task: CompileTask, cancellation: Cancellation) -> CompileReply:
+        """Raises OSError if the compiler failed to read a file, whatever it made of that."""
+        reply = self._compiler.runner.run(task, cancellation)
+        assert isinstance(reply, CompileReply)
+        for number, path in reply.read_failures or ():
+            raise OSError(number, os.strerror(number), os.fsdecode(path))
+        return reply
+
+    def _parse_trace(self, reply: CompileReply) -> Trace | None:
+        if not reply.ok:
+            return None
+        text = self._spellings.restore(os.fsdecode(reply.trace))
+        # The trace has one path a line, so a newline in a directory's name is hidden while it is split.
+        for directory in self._include_dirs:
+            if "\n" in directory:
+                text = text.replace(directory, directory.replace("\n", "\0"))
+        lines = [line.removesuffix("\r").replace("\0", "\n") for line in text.removesuffix("\n").split("\n")]
+        return self._backend.parse_trace(lines, self.texts)

@@ -1,0 +1,176 @@
+"""A miss: see whether an old entry still holds, or else take the lock, compile and publish."""
+
+import os
+
+from cudasnap._compiler.attempts import Compiled, compile_until_sure
+from cudasnap._compiler.backends.interface import Backend
+from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._compiler.includes import copies
+from cudasnap._compiler.workers import pool
+from cudasnap._compiler.workers.protocol import Failure
+from cudasnap._compiler.workers.worker import WorkerDiedError
+from cudasnap._entry import Entry, bucket_dir
+from cudasnap._host import Release
+from cudasnap._program import HIT
+from cudasnap._request import KERNELS_BUCKET, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
+from cudasnap._store import publish as store
+from cudasnap._store.reads import FileReads
+from cudasnap.errors import CompileError, LoadError
+
+LOCK_WAIT = 30.0
+
+# Each compiler and options whose precompiled headers have killed a worker, as they do on a full disk.
+_crashed_with_pch: set[tuple[str, ...]] = set()
+
+
+class Outcome:
+    """A result, and the `cache_status` of its program."""
+
+    def __init__(self, record: KernelRecord, cache_status: str) -> None:
+        self.record = record
+        self.cache_status = cache_status
+
+
+def resolve(
+    request: Request, found: CacheLookup, cancellation: Cancellation | None, workers: int | None
+) -> Outcome:
+    """The result for a request that `found` has no current one for."""
+    backend, watched = _backend_for(request), Cancellation(cancellation)
+    reason = _check_by_content(backend, found)
+    if isinstance(reason, KernelRecord):
+        return Outcome(reason, HIT)
+    if found.outdated:
+        pool.start_worker_early(request)
+    outcomes: list[Outcome] = []
+
+    def find_again() -> Entry | str:
+        """Another process may have compiled it while this one waited for the lock."""
+        watched.raise_if_cancelled()
+        record = _check_by_content(backend, request.find_cached())
+        if isinstance(record, str):
+            return record
+        outcomes.append(Outcome(record, HIT))
+        return record.to_entry(request.key)
+
+    def make() -> Entry:
+        compiled = _compile(backend, watched, workers)
+        entry = compiled.record.to_entry(request.find_cached().key)
+        failure = compiled.reason_not_to_store or store.publish(KERNELS_BUCKET, entry)
+        outcomes.append(
+            Outcome(compiled.record, f"miss: {reason}" + (f"; not stored: {failure}" if failure else ""))
+        )
+        return entry
+
+    store.find_or_make(KERNELS_BUCKET, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
+    return outcomes[-1]
+
+
+def compile_only(request: Request) -> KernelRecord:
+    """Compile without reading or writing the kernel cache."""
+    return _compile(_backend_for(request), Cancellation(), None).record
+
+
+def are_copies_current(request: Request, header_copies: HeaderCopies) -> bool:
+    path = _backend_for(request).search_path(request.include_dirs)
+    return copies.are_current(header_copies, request.job, path)
+
+
+def compile_from_copies(request: Request, header_copies: HeaderCopies) -> KernelRecord:
+    """Compile with the user's headers as they were, and not as they are."""
+    from cudasnap._compiler.scratch import Scratch
+
+    scratch = Scratch()
+    job = copies.write_copies(header_copies, request.job, scratch.path)
+    record = compile_only(Request(job, request.arch, follows_device=True))
+    for path, text in record.copies.texts.items() if record.copies else ():
+        if not path.startswith(scratch.path) and header_copies.texts.get(path) != text:
+            raise CompileError(
+                f"{path} has changed since this program was compiled, so it cannot run on {request.arch} too",
+                "call compile() again",
+            )
+    record.copies = None
+    return record
+
+
+def _backend_for(request: Request) -> Backend:
+    if request.kind is NVRTC:
+        from cudasnap._compiler.backends.nvrtc import Nvrtc
+
+        return Nvrtc(request)
+    from cudasnap._compiler.backends.hiprtc import Hiprtc
+
+    return Hiprtc(request)
+
+
+def _check_by_content(backend: Backend, found: CacheLookup) -> KernelRecord | str:
+    """A cached result whose headers still have the same content, or else the reason for the miss."""
+    if found.current is not None:
+        return found.current
+    reasons = []
+    for record in found.outdated:
+        try:
+            reason = _renew(backend, record, found.key)
+        except OSError as error:
+            reason = f"{error.filename} could not be read ({error.strerror})"
+        if reason is None:
+            return record
+        reasons.append(reason)
+    return reasons[0] if reasons else found.reason
+
+
+def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
+    """Give a record the present fingerprint and store it for the next hit, or say what has changed."""
+    from cudasnap._compiler.includes.replay import replay_searches
+
+    request, files = backend.request, FileReads()
+    path = backend.search_path(request.include_dirs)
+    replayed = replay_searches(record, files, path, request.job.source)
+    if isinstance(replayed, str):
+        return replayed
+    record.fingerprint, record.include_dirs = replayed.fingerprint(), request.include_dirs
+    needs_copies = request.follows_device or (record.copies is not None and not record.copies.texts)
+    record.copies = copies.take_copies(request.job, files, path, replayed.headers) if needs_copies else None
+    if os.access(bucket_dir(KERNELS_BUCKET) or "", os.W_OK) and files.confirm() is None:
+        store.publish(KERNELS_BUCKET, record.to_entry(key))
+    return None
+
+
+def _compile(backend: Backend, cancellation: Cancellation, workers: int | None) -> Compiled:
+    """Compile in a worker, and in another if that one dies: it may have been killed, or have idled out."""
+    request, statuses = backend.request, []
+    pch_user = (request.compiler.identity, *request.job.options)
+    while True:
+        use_pch = request.job.auto_pch and pch_user not in _crashed_with_pch
+        try:
+            return _compile_in_one_worker(backend, cancellation, workers, use_pch)
+        except WorkerDiedError as death:
+            from cudasnap._compiler.diagnose import explain_crash, is_crash
+
+            statuses.append(death.status)
+            if len(statuses) - statuses.count(0) == 2 or len(statuses) == 3:
+                raise explain_crash(backend, death.status) from None
+            if use_pch and is_crash(death.status):
+                _crashed_with_pch.add(pch_user)
+
+
+def _compile_in_one_worker(
+    backend: Backend, cancellation: Cancellation, workers: int | None, use_pch: bool
+) -> Compiled:
+    request = backend.request
+    try:
+        compiler = pool.borrow(request, cancellation, workers)
+    except Failure as failure:
+        raise LoadError(failure.message, failure.hint) from None
+    is_between_tasks = True
+    try:
+        if request.job.auto_pch:
+            request.check_has_pch(Release(compiler.info.release))
+        return compile_until_sure(backend, compiler, cancellation, use_pch=use_pch)
+    except Failure as failure:
+        raise CompileError(failure.message, failure.hint) from None
+    except BaseException as error:
+        is_between_tasks = isinstance(error, CompileError)
+        raise
+    finally:
+        # After a cancellation or Ctrl-C, killing the worker is what ends its compile.
+        (pool.give_back if is_between_tasks else pool.discard)(compiler)

@@ -1,0 +1,134 @@
+"""The worker process. It loads one compiler, and runs tasks from its standard input until it is not needed.
+
+It is started with `-I -S`, and its start is part of every first compile, so it imports almost nothing.
+"""
+
+import _thread
+import os
+import sys
+
+from cudasnap._compiler.workers import protocol
+from cudasnap._compiler.workers.protocol import CompileTask, Failure, UnpackTask
+from cudasnap._compiler.workers.rtc import STACK_SIZE, RtcLibrary
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+IDLE_SECONDS = 5
+# Precompiled headers work only in the process that made them, so a worker that has some waits longer.
+IDLE_SECONDS_WITH_PCH = 900
+_PARENT_CHECK_MILLISECONDS = 250
+
+_pch_dirs: set[bytes] = set()
+
+
+def main(parent: str, prefix: str, path: str, builtins: str) -> None:
+    tasks, replies = _take_pipes()
+    os.write(replies, protocol.GREETING)
+    _start_with_large_stack(lambda: _serve_then_exit(tasks, replies, prefix, path, builtins))
+    # The compiler cannot be interrupted, so this thread stays free to end the process.
+    _wait_for_parent_to_end(int(parent), tasks)
+    _exit(0)
+
+
+def _take_pipes() -> tuple[int, int]:
+    """Move the two pipes off the standard streams, where the compiler's own printing would corrupt them."""
+    if sys.platform != "win32":
+        # A socket or pipe that the caller has left inheritable must close when the caller closes it.
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    nowhere = os.open(os.devnull, os.O_RDWR)  # this becomes stderr if the caller has none
+    tasks, replies = os.dup(0), os.dup(1)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere if sys.stderr is None else 2, 1)
+    return tasks, replies
+
+
+def _start_with_large_stack(function: "Callable[[], None]") -> None:
+    try:
+        _thread.stack_size(STACK_SIZE)
+        _thread.start_new_thread(function, ())
+    except RuntimeError:  # a limit on address space
+        _thread.stack_size(0)
+        _thread.start_new_thread(function, ())
+
+
+def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins: str) -> None:
+    status = 0
+    try:
+        with open(replies, "wb") as stream:
+            for reply in _replies(tasks, prefix, path, builtins):
+                stream.write(protocol.pack(reply))
+                stream.flush()
+    except (EOFError, OSError):
+        pass  # the caller has gone
+    except BaseException:
+        status = 1
+        sys.excepthook(*sys.exc_info())
+    finally:
+        _exit(status)
+
+
+def _replies(tasks: int, prefix: str, path: str, builtins: str) -> "Iterator[protocol.Message]":
+    try:
+        library = RtcLibrary(prefix, path, builtins or None, watch_files=True)
+    except Failure as failure:
+        yield failure
+        return
+    _change_dir(b"")
+    yield library.info
+    while protocol.wait_readable(tasks, IDLE_SECONDS_WITH_PCH if _pch_dirs else IDLE_SECONDS):
+        size = int.from_bytes(protocol.read_exactly(tasks, protocol.LENGTH_SIZE), "little")
+        task = protocol.unpack(protocol.read_exactly(tasks, size))
+        assert isinstance(task, CompileTask | UnpackTask)
+        yield _run(library, task)
+
+
+def _run(library: RtcLibrary, task: protocol.Task) -> protocol.Message:
+    if isinstance(task, CompileTask):
+        _change_dir(task.working_dir)
+        if task.pch_dir:
+            _pch_dirs.difference_update([each for each in _pch_dirs if not os.path.exists(each)])
+            _pch_dirs.add(task.pch_dir)
+    try:
+        return library.run(task)
+    except Failure as failure:
+        return failure
+    finally:
+        _change_dir(b"")
+
+
+def _change_dir(directory: bytes) -> None:
+    """An idle worker stays in the root, so that the caller can delete or unmount its working directory."""
+    try:
+        os.chdir(directory or os.sep)
+    except OSError:
+        pass  # a relative path in an option then fails to open, and the compiler says so
+
+
+def _wait_for_parent_to_end(parent: int, tasks: int) -> None:
+    if sys.platform == "win32":
+        import _winapi
+
+        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
+        return
+    import select
+
+    hang_up = select.poll()
+    hang_up.register(tasks, 0)
+    # The pipe alone would not do: a child that C code has forked from the parent holds it open.
+    first_parent = os.getppid()
+    while not hang_up.poll(_PARENT_CHECK_MILLISECONDS) and os.getppid() == first_parent:
+        pass
+
+
+def _exit(status: int) -> None:
+    """End at once. The compiler's exit handlers crash if another thread is still compiling."""
+    try:
+        if _pch_dirs:
+            import shutil
+
+            for directory in _pch_dirs.copy():
+                shutil.rmtree(directory, ignore_errors=True)
+    finally:
+        os._exit(status)

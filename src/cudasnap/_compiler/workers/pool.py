@@ -1,0 +1,214 @@
+"""This process's workers, which `compile`, `compile_many` and `aio` share.
+
+A worker is started when a compile needs one, and is kept for the next. It ends by itself when it has been
+idle for a while, or when this process ends.
+
+The first compile of a process waits for this module's import, so it imports nothing heavy.
+"""
+
+import _thread
+import atexit
+import os
+import sys
+
+from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
+from cudasnap._compiler.workers.process import find_interpreters
+from cudasnap._compiler.workers.protocol import LibraryInfo
+from cudasnap._compiler.workers.worker import NotAWorkerError, Worker
+from cudasnap._request import Request
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._compiler.pch import PchSet
+    from cudasnap._compiler.workers.in_process import InProcessCompiler
+
+MAX_DEFAULT_SIZE = 16  # each worker can take several hundred megabytes
+
+
+class PooledCompiler:
+    """A compiler in the pool, which one thread borrows at a time.
+
+    Attributes:
+        runner: The worker, or what stands in for one.
+        setting: All that the worker took from this process when it started. It serves only while that holds.
+        borrower: The thread that is using it, or None.
+        pch_sets: Its precompiled headers, least recently used first. They work in no other process.
+    """
+
+    info: LibraryInfo  # set by `borrow`
+
+    def __init__(self, runner: "Worker | InProcessCompiler", setting: object) -> None:
+        self.runner = runner
+        self.setting = setting
+        self.borrower: int | None = None
+        self.pch_sets: dict[object, PchSet] = {}
+
+    @property
+    def is_worker(self) -> bool:
+        return isinstance(self.runner, Worker)
+
+    def is_usable(self) -> bool:
+        if not isinstance(self.runner, Worker):
+            return True
+        return self.runner.process.has_its_pipes() and self.runner.process.poll() is None
+
+    def stop(self) -> None:
+        if isinstance(self.runner, Worker):
+            self.runner.process.stop()
+        self.pch_sets.clear()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.lock = _thread.RLock()  # a signal handler may compile
+        self.members: list[PooledCompiler] = []  # the most recently used is last
+        self.waiters: list[_thread.LockType] = []
+        self.unusable_interpreters: set[str] = set()
+
+
+_pool = _Pool()
+
+
+def default_size() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, MAX_DEFAULT_SIZE)
+
+
+def start_worker_early(request: Request) -> None:
+    """Start the worker that a request will need, unless there is one or the pool is full."""
+    if member := _try_borrow(request, default_size()):
+        give_back(member)
+
+
+def borrow(request: Request, cancellation: Cancellation, size: int | None) -> PooledCompiler:
+    """A loaded compiler for this thread alone. The caller ends with `give_back` or `discard`.
+
+    Raises:
+        Failure: The compiler cannot be loaded.
+        WorkerDiedError: The worker died while loading it.
+    """
+    while True:
+        member = _wait_for_member(request, cancellation, max(size or 0, default_size()))
+        try:
+            member.info = member.runner.load(cancellation)
+        except NotAWorkerError:
+            assert isinstance(member.runner, Worker)
+            _pool.unusable_interpreters.add(member.runner.interpreter)
+            discard(member)
+        except BaseException:
+            discard(member)
+            raise
+        else:
+            return member
+
+
+def give_back(member: PooledCompiler) -> None:
+    with _pool.lock:
+        member.borrower = None
+        if member in _pool.members:
+            _pool.members.remove(member)
+            _pool.members.append(member)
+        _wake_a_waiter()
+
+
+def discard(member: PooledCompiler) -> None:
+    """End a worker that died, or whose task was cancelled."""
+    member.stop()
+    with _pool.lock:
+        if member in _pool.members:
+            _pool.members.remove(member)
+        _wake_a_waiter()
+
+
+def _wait_for_member(request: Request, cancellation: Cancellation, size: int) -> PooledCompiler:
+    waiter = _thread.allocate_lock()
+    waiter.acquire()
+    try:
+        while True:
+            cancellation.raise_if_cancelled()
+            with _pool.lock:
+                if member := _try_borrow(request, size):
+                    return member
+                if waiter not in _pool.waiters:
+                    _pool.waiters.append(waiter)
+            waiter.acquire(timeout=POLL_SECONDS)
+    finally:
+        with _pool.lock:
+            if waiter in _pool.waiters:
+                _pool.waiters.remove(waiter)
+
+
+def _wake_a_waiter() -> None:
+    if _pool.waiters:
+        waiter = _pool.waiters.pop(0)
+        if waiter.locked():
+            waiter.release()
+
+
+def _try_borrow(request: Request, size: int) -> PooledCompiler | None:
+    """None while `size` other threads are compiling."""
+    this_thread = _thread.get_ident()
+    with _pool.lock:
+        if sum(member.borrower not in (None, this_thread) for member in _pool.members) >= size:
+            return None
+        setting = _setting(request)
+        for member in [each for each in _pool.members if each.borrower is None and not each.is_usable()]:
+            discard(member)
+        idle = [member for member in _pool.members if member.borrower is None]
+        if suitable := [member for member in reversed(idle) if member.setting == setting]:
+            chosen = max(suitable, key=lambda member: request.job.auto_pch and bool(member.pch_sets))
+        else:
+            # One spare is allowed, so that alternating between two compilers restarts neither.
+            if idle and len(_pool.members) > size:
+                discard(idle[0])
+            chosen = PooledCompiler(_start_runner(request), setting)
+            _pool.members.append(chosen)
+        chosen.borrower = this_thread
+        return chosen
+
+
+def _setting(request: Request) -> object:
+    compiler = request.compiler
+    user = None if sys.platform == "win32" else (os.geteuid(), os.getegid())
+    return compiler.path, compiler.identity, compiler.builtins, user, dict(os.environ)
+
+
+def _start_runner(request: Request) -> "Worker | InProcessCompiler":
+    for interpreter in find_interpreters():
+        if interpreter not in _pool.unusable_interpreters:
+            try:
+                return Worker(interpreter, request.kind.name, request.compiler)
+            except OSError as error:
+                if _is_out_of_descriptors(error):
+                    raise  # the compiler would fail here too, and less clearly
+    from cudasnap._compiler.workers.in_process import InProcessCompiler
+
+    return InProcessCompiler(request.kind.name, request.compiler)
+
+
+def _is_out_of_descriptors(error: OSError) -> bool:
+    import errno
+
+    return error.errno in (errno.EMFILE, errno.ENFILE)
+
+
+def _stop_idle_workers() -> None:
+    """A worker ends with its parent anyway. This also collects it, for a container with no init process."""
+    with _pool.lock:
+        for member in [member for member in _pool.members if member.borrower is None]:
+            discard(member)
+
+
+def _forget_parents_workers() -> None:
+    """A forked child starts its own, and must not keep its parent's pipes open."""
+    global _pool
+    inherited, _pool = _pool, _Pool()
+    _pool.unusable_interpreters = inherited.unusable_interpreters
+    for member in inherited.members:
+        if isinstance(member.runner, Worker):
+            member.runner.process.close_pipes()
+
+
+atexit.register(_stop_idle_workers)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_parents_workers)
