@@ -67,7 +67,7 @@ def _get_entry(cuda: str | None) -> Entry:
         debug("toolkit", "hit")
         return found
     debug("toolkit", f"miss: {found}")
-    return _produce(cuda)
+    return _make_entry(cuda)
 
 
 def _key(snapshot_entry: Entry) -> bytes:
@@ -88,8 +88,8 @@ def _find_cached(key: bytes) -> Entry | str:
         return f"{directory} cannot be read ({error.strerror})"
 
 
-def _produce(cuda: str | None) -> Entry:
-    from cudasnap._store.publish import produce
+def _make_entry(cuda: str | None) -> Entry:
+    from cudasnap._store.publish import find_or_make
     from cudasnap._toolkit.home import make_home
 
     if not _lookup.current_entry(cuda).is_current():
@@ -97,7 +97,7 @@ def _produce(cuda: str | None) -> Entry:
         _lookup.refresh(cuda=cuda)
     snapshot_entry = _lookup.get_build_entry(cuda)
     key, snapshot = _key(snapshot_entry), _lookup.snapshot_of(snapshot_entry)
-    return produce(
+    return find_or_make(
         _BUCKET,
         key,
         lambda: _find_cached(key),

@@ -142,6 +142,49 @@ def test_check_fails_with_nothing_installed(machine):
     assert done.returncode == 1 and "pip install" in done.stdout
 
 
+def test_check_reports_a_library_that_was_cut_short(machine):
+    machine.install("nvidia-cuda-nvrtc-cu12==12.9.86")
+    library = machine.site / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    start = library.read_bytes()[: 1 << 20]
+    library.unlink()
+    library.write_bytes(start)
+    done = machine.command("check")
+    assert done.returncode == 1
+    assert str(library) in done.stdout + done.stderr
+    assert "reinstall" in done.stdout + done.stderr
+
+
+def test_check_and_explain_can_be_called_from_python_and_change_no_variable(machine):
+    machine.use(*CU130)
+    ok, steps, verdicts, changed = machine.run("""
+        import sys
+        from cudasnap._diagnosis.check import check
+        from cudasnap._diagnosis.explain import explain
+        events, steps = [], []
+        sys.addaudithook(lambda name, arguments: events.append(name))
+        report = check(on_step=lambda step: steps.append(step.name))
+        verdicts = [(each.kind, each.chosen) for each in explain("nvrtc").verdicts]
+        result = report.ok, steps, verdicts, "os.putenv" in events
+    """)
+    assert (ok, steps[0], steps[-1], changed) == (True, "load NVRTC", "launch", False)
+    assert verdicts == [["library", True], ["headers", True]]
+    assert not list(machine.cache.glob("v1/kernels/*.entry"))
+
+
+@pytest.mark.parametrize("arguments", ["-v show", "show -v", "find library nvrtc -v", "export --verbose"])
+def test_verbose_says_whether_the_snapshot_hit(machine, arguments):
+    machine.add_wheels("12.9")
+    miss, hit = (machine.command(*arguments.split()) for _ in range(2))
+    assert miss.stderr.startswith("cudasnap: snapshot: miss: ")
+    assert hit.stderr == "cudasnap: snapshot: hit\n"
+    assert hit.stdout == miss.stdout
+
+
+@pytest.mark.parametrize("arguments", ["cache -v info", "cache info -v"])
+def test_the_cache_commands_take_verbose_too(machine, arguments):
+    assert machine.command(*arguments.split()).returncode == 0
+
+
 def test_a_release_that_is_absent_is_still_explained_and_checked(machine):
     machine.add_wheels("12.9")
     assert 'cuda="12" selects it' in machine.command("explain", "nvrtc", "--cuda", "13").stdout

@@ -11,7 +11,7 @@ from sharing.subjects import VALUE, Subject, chmod_all, state_of
 
 from cudasnap import _entry as cache
 from cudasnap._cli.main import main
-from cudasnap._store import prune, usage
+from cudasnap._store import prune, trees, usage
 from cudasnap._store import publish as store
 from support import skeletons, wheels
 
@@ -36,8 +36,10 @@ def run(root, capsys):
 
 
 def publish(number, size=1000):
+    """An entry of exactly this size."""
     key = b"%d" % number
-    store.publish("kernels", store.make_entry(key, {}, {}, bytes(size - 100)))
+    overhead = len(cache.Entry(key, cache.Fingerprint(), {}, b"xx").to_bytes()) - 2
+    store.publish("kernels", cache.Entry(key, cache.Fingerprint(), {}, bytes(size - overhead)))
     return Path(cache.bucket_dir("kernels"), cache.entry_name(key))
 
 
@@ -48,7 +50,10 @@ def aged(path, seconds):
 
 
 def tree(path):
-    return skeletons.write(path / "include/a.h").parents[1]
+    """A tree that cudasnap published."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    trees.publish_tree(str(path), lambda new: skeletons.write(Path(new, "include/a.h")), trees.is_intact)
+    return path
 
 
 def test_info_counts_each_kind_and_creates_nothing(root, run, capsys):
@@ -57,11 +62,11 @@ def test_info_counts_each_kind_and_creates_nothing(root, run, capsys):
     )
     assert not root.parent.exists()
     size = sum(publish(number).stat().st_size for number in range(3))
-    tree(root / "headers" / NAME)
+    headers = sum(path.stat().st_size for path in tree(root / "headers" / NAME).rglob("*.*"))
     info = run("info")
-    assert (info["path"], info["size"], info["max_size"]) == (str(root.parent), size + 1, 2 << 30)
+    assert (info["path"], info["size"], info["max_size"]) == (str(root.parent), size + headers, 2 << 30)
     assert info["buckets"]["kernels"] == {"entries": 3, "size": size}
-    assert info["buckets"]["headers"] == {"entries": 1, "size": 1}
+    assert info["buckets"]["headers"] == {"entries": 1, "size": headers}
     assert main(["cache", "info"]) == 0
     assert "kernels 3 2.9 KiB" in " ".join(capsys.readouterr().out.split())
 
@@ -78,7 +83,7 @@ def test_writers_keep_the_cache_within_its_size(root, monkeypatch):
     monkeypatch.setenv("CUDASNAP_CACHE_MAX_SIZE", "20K")
     for number in range(100):
         assert publish(number).exists()
-        assert min(number, 15) * 990 <= sum(item.size for item in prune.survey()) <= 20 << 10
+        assert min(number, 15) * 1000 <= sum(item.size for item in prune.survey()) <= 20 << 10
 
 
 def test_writers_keep_the_cache_within_its_count(root, monkeypatch):
@@ -203,13 +208,36 @@ def test_a_process_keeps_working_after_clear(subject):
 
 
 def test_an_unfinished_tree_is_removed_only_when_it_is_old(root, run):
-    trees = [tree(root / bucket / f"{NAME}.0123456789ab.tmp") for bucket in ("headers", "toolkits")]
+    unfinished = [root / bucket / f"{NAME}.0123456789ab.tmp" for bucket in ("headers", "toolkits")]
+    for path in unfinished:
+        skeletons.write(path / trees.UNFINISHED / "a.h")
     run("clear")
-    assert all(path.exists() for path in trees)
-    for path in trees:
+    assert all(path.exists() for path in unfinished)
+    for path in unfinished:
         aged(path, 2 * HOUR)
     run("prune")
-    assert not any(path.exists() for path in trees)
+    assert not any(path.exists() for path in unfinished)
+
+
+def test_prune_finishes_removing_a_tree_and_keeps_the_users_file(root, run):
+    displaced = tree(root / "toolkits" / f"{NAME}.kept-0123456789ab")
+    mine = skeletons.write(displaced / "include/mine.h")
+    aged(displaced, 2 * HOUR)
+    run("prune")
+    assert [path for path in displaced.rglob("*") if path.is_file()] == [mine]
+
+
+@pytest.mark.parametrize("bucket", ["headers", "toolkits"])
+@pytest.mark.parametrize("name", [NAME, f"{NAME}.0123456789ab.tmp", f"{NAME}.kept-0123456789ab"])
+def test_a_directory_that_only_has_a_name_like_ours_is_left_and_named(root, machine, bucket, name):
+    mine = skeletons.write(root / bucket / name / "results.csv", "the only copy")
+    aged(mine.parent, 400 * DAY)
+    machine.add_wheels("12.9")
+    machine.lookup(env={"CUDASNAP_CACHE_MAX_SIZE": "0"})  # a writer prunes too
+    machine.command("cache", "prune", "--max-size", "0")
+    cleared = machine.command("cache", "clear", "--toolkits")
+    assert mine.read_text() == "the only copy"
+    assert f"note: left {mine.parent}," in cleared.stderr
 
 
 def test_where_locks_fail_their_files_go_when_they_are_old(root, run, monkeypatch):
@@ -235,8 +263,8 @@ def test_only_our_files_are_removed(root, run, machine):
     links = [root / "toolkits" / NAME, root / f"kernels/{NAME}.entry"]
     for link in links:
         link.symlink_to(outside)
-    ours = tree(root / "toolkits" / NAME[::-1])
-    (ours / "lib").symlink_to(outside)
+    ours = root / "toolkits" / NAME[::-1]
+    trees.publish_tree(str(ours), lambda new: os.symlink(outside, f"{new}/lib"), trees.is_intact)
     chmod_all(root, "go-w")
     entry = publish(1)
     assert run("clear", "--toolkits")["removed"]["entries"] == 2
@@ -281,20 +309,41 @@ def test_unpacked_headers_stay_while_a_compile_runs(bundled, root, run):
     assert os.listdir(root / "headers") == []
 
 
+@pytest.mark.parametrize("remover", ["clear", "compile"])
+def test_the_users_files_among_the_unpacked_headers_are_never_deleted(bundled, root, remover):
+    assert bundled.ask() == bundled.miss
+    (headers,) = (root / "headers").iterdir()
+    (headers / "mine.h").write_text("// added")
+    (headers / "cuda_fp8.h").write_text("// edited")
+    if remover == "clear":
+        bundled.machine.command("cache", "clear")
+    else:
+        code = """
+            import warnings
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                build(options=["-DANOTHER"])
+            result = [str(warning.message) for warning in caught]
+        """
+        warnings = bundled.run(code)
+        assert [f"{headers}.kept-" in warning for warning in warnings] == [True]
+    texts = {path.read_bytes() for name in ("mine.h", "cuda_fp8.h") for path in root.rglob(name)}
+    assert texts >= {b"// added", b"// edited"}
+
+
 def test_a_compile_whose_headers_are_pruned_under_it_runs_again(bundled):
     code = """
-        import glob
+        from cudasnap._compiler import bundled
         from cudasnap._store import prune
-        from cudasnap._compiler.rtc import Library
-        real, removed = Library.compile, []
+        real, removed = bundled.unpack_if_needed, []
 
-        def compile_after_pruning(*arguments):
+        def unpack_and_prune(*arguments):
+            include_dirs = real(*arguments)
             if not removed:
                 prune.IDLE_AFTER = 0
                 removed.extend(item.bucket for item in prune.prune(0)[0])
-            return real(*arguments)
+            return include_dirs
 
-        Library.compile = compile_after_pruning
+        bundled.unpack_if_needed = unpack_and_prune
         result = ask(), "headers" in removed
     """
     assert bundled.run(code) == [bundled.miss, True]

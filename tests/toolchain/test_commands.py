@@ -25,10 +25,10 @@ SHELLS = {
         "& $env:PY -m cudasnap env --shell powershell | Invoke-Expression; & $env:PY dump.py",
     ),
 }
-SELFTEST = """
-from cudasnap._toolkit import selftest
+BUILD_PROGRAM = """
+from cudasnap._diagnosis.nvcc import build_program
 try:
-    result = selftest.run(None)
+    result = build_program(None)
 except cudasnap.CompileError as error:
     result = f"CompileError: {error}"
 """
@@ -84,6 +84,13 @@ def test_another_environments_variables_are_replaced_and_the_users_kept(machine)
     direct = variables(machine, env={"LDFLAGS": "-s", "PATH": "/added/since:" + machine.env["PATH"]})
     assert variables(machine, env=outer) == direct
     assert direct["CUDA_HOME"] != outer["CUDA_HOME"]
+
+
+@pytest.mark.parametrize("callers", [None, "0", "1"])
+def test_verbose_is_not_passed_on_to_the_command(machine, callers):
+    done = machine.command("run", "-v", "--", sys.executable, "-c", DUMP, env={"CUDASNAP_DEBUG": callers})
+    assert "cudasnap: toolkit: miss" in done.stderr
+    assert json.loads(done.stdout).get("CUDASNAP_DEBUG") == callers
 
 
 def test_a_chosen_major_reaches_the_command(machine):
@@ -153,12 +160,12 @@ def test_a_command_that_cannot_run_is_an_error(machine, words, status, cause):
     assert cause in done.stderr
 
 
-def test_the_selftest_is_skipped_without_a_host_compiler(machine):
-    assert machine.run(SELFTEST) is None
+def test_the_checks_build_is_skipped_without_a_host_compiler(machine):
+    assert machine.run(BUILD_PROGRAM) is None
 
 
-def test_the_selftest_gives_the_compilers_own_words_when_it_fails(builder):
-    message = builder.run(SELFTEST, env={"NVCC_APPEND_FLAGS": "-labsent"})
+def test_the_checks_build_gives_the_compilers_own_words_when_it_fails(builder):
+    message = builder.run(BUILD_PROGRAM, env={"NVCC_APPEND_FLAGS": "-labsent"})
     assert message.startswith("CompileError")
     assert "cannot find -labsent" in message
     assert "hint:" in message

@@ -9,7 +9,10 @@ import signal
 import subprocess
 import sys
 
+from cudasnap._cli.messages import print_error
+from cudasnap._entry import printable
 from cudasnap._home import build_env
+from cudasnap.errors import BadValueError, CudaSnapError
 
 # What shells and env(1) return for a command that is missing, and for one that cannot be started.
 NOT_FOUND = 127
@@ -23,7 +26,7 @@ def add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
         form.add_argument("--json", action="store_true", help="print one JSON object")
         parser.set_defaults(run=_print_variables)
     else:
-        parser.usage = "%(prog)s [-h] [--cuda VERSION] -- COMMAND [ARGUMENT ...]"
+        parser.usage = "%(prog)s [-h] [-v] [--cuda VERSION] -- COMMAND [ARGUMENT ...]"
         parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="run without a shell")
         parser.set_defaults(run=_run)
 
@@ -42,9 +45,9 @@ def _powershell(name: str, value: str) -> str:
     try:
         units = memoryview(value.encode("utf-16")).cast("H")[1:]
     except UnicodeError:
-        raise ValueError(
-            f"{name} holds bytes that are not UTF-8, which PowerShell cannot represent: {value!r}\n"
-            "hint: use `snapshot run -- COMMAND`"
+        raise BadValueError(
+            f"{name} holds bytes that are not UTF-8, which PowerShell cannot represent: {value!r}",
+            hint="use `snapshot run -- COMMAND`",
         ) from None
     text = (chr(u) if 32 <= u < 127 and chr(u) not in '"$`' else f"$([char]{u})" for u in units)
     return f'$env:{name} = "{"".join(text)}"'
@@ -58,27 +61,29 @@ def _print_variables(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(variables, indent=2))
     else:
-        lines = [SHELLS[options.shell](name, value) + "\n" for name, value in variables.items()]
-        sys.stdout.buffer.write(os.fsencode("".join(lines)))  # a path's own bytes, whatever stdout's encoding
+        lines = [SHELLS[options.shell](name, value) for name, value in variables.items()]
+        text = "".join(f"{printable(line) if sys.stdout.isatty() else line}\n" for line in lines)
+        sys.stdout.buffer.write(os.fsencode(text))  # a shell needs a path's own bytes, whatever the encoding
     return 0
 
 
 def _run(options: argparse.Namespace) -> int:
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words or not words[0]:
-        raise ValueError("no command to run\nhint: snapshot run -- cmake -S . -B build")
-    env = {**os.environ, **build_env(cuda=options.cuda)}
+        raise BadValueError("no command to run", "snapshot run -- cmake -S . -B build")
+    env = {**options.callers_environ, **build_env(cuda=options.cuda)}
     try:
-        return _become(words, env)
+        return _exec(words, env)
     except FileNotFoundError:
-        message, status = "no such command\nhint: give its path, or add its directory to PATH", NOT_FOUND
+        hint = "give its path, or add its directory to PATH"
+        print_error(CudaSnapError(f"cannot run {words[0]}: no such command", hint))
+        return NOT_FOUND
     except OSError as error:
-        message, status = error.strerror or str(error), NOT_RUNNABLE
-    print(f"error: cannot run {words[0]}: {message}", file=sys.stderr)
-    return status
+        print_error(CudaSnapError(f"cannot run {words[0]}: {error.strerror or error}"))
+        return NOT_RUNNABLE
 
 
-def _become(words: list[str], env: dict[str, str]) -> int:
+def _exec(words: list[str], env: dict[str, str]) -> int:
     """Replace this process, so that signals and the exit status are the command's own."""
     if sys.platform == "win32":
         # exec there returns at once with status 0. The console sends Ctrl-C to the command as well.

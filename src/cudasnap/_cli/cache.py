@@ -1,12 +1,12 @@
 """`snapshot cache info`, `prune` and `clear`."""
 
-import os
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
+from cudasnap._cli.messages import print_line, print_message
+from cudasnap._cli.options import add_common_options
 from cudasnap._cli.output import print_json, print_problems, print_table
-from cudasnap._entry import bucket_dir, cache_root, is_trusted, printable
-from cudasnap._model.snapshot import Problem
+from cudasnap._diagnosis.cache import cache_problems
+from cudasnap._entry import cache_root
 from cudasnap._store import prune, usage
 from cudasnap.errors import CudaSnapError
 
@@ -21,9 +21,10 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     for name, summary in ACTIONS.items():
-        add = actions.add_parser(name, help=summary, description=summary).add_argument
+        action = actions.add_parser(name, help=summary, description=summary)
+        add_common_options(action, cuda_help="no effect: one cache serves every version")
+        add = action.add_argument
         add("--json", action="store_true", default=SUPPRESS, help="print JSON")
-        add("--cuda", metavar="VERSION", default=SUPPRESS, help="no effect: one cache serves every version")
         if name == "prune":
             add("--max-size", metavar="SIZE", help=f"such as 500M (default: {usage.SIZE_VARIABLE}, else 2G)")
         if name == "clear":
@@ -44,30 +45,32 @@ def _run(options: Namespace) -> int:
     if options.json:
         print_json({"path": cache_root(), "removed": _totals(removed), "left": _totals(left)})
     else:
-        print(f"removed {_amount(removed)}, left {_amount(left)}", flush=True)
+        print_line(f"removed {_amount(removed)}, left {_amount(left)}")
     if failures:
         raise CudaSnapError(
-            f"cannot remove {failures[0].filename}: {failures[0].strerror} ({len(failures)} failed in all)\n"
-            "hint: run this as the cache's owner, where the cache is writable"
+            f"cannot remove {failures[0].filename}: {failures[0].strerror} ({len(failures)} failed in all)",
+            hint="run this as the cache's owner, where the cache is writable",
         )
     if options.action == "clear":
-        _explain(left)
+        _say_what_was_left(left)
     return 0
 
 
-def _explain(left: list[prune.Item]) -> None:
+def _say_what_was_left(left: list[prune.Item]) -> None:
     toolkits = [item for item in left if item.bucket == prune.TOOLKITS and item.role == "data"]
     if toolkits:
-        print("note: builds point into the toolkits, so only --toolkits removes them", file=sys.stderr)
+        print_message("note: builds point into the toolkits, so only --toolkits removes them")
     if len(left) > len(toolkits):
-        print("note: files that a running process may be using were left", file=sys.stderr)
+        print_message("note: files that a running process may be using were left")
+    for path in prune.users_directories():
+        print_message(f"note: left {path}, which may hold files of yours")
 
 
 def _info(as_json: bool) -> int:
     limit, items = usage.max_size(), prune.survey()
     groups = {b: [i for i in items if i.bucket == b and i.role == "data"] for b in prune.BUCKETS}
     groups["unfinished"] = [item for item in items if item.role != "data"]
-    problems = _problems(items)
+    problems = cache_problems(items)
     if as_json:
         limits = {"max_size": limit, "max_entries": usage.MAX_ENTRIES}
         buckets = {name: _totals(group) for name, group in groups.items()}
@@ -75,40 +78,12 @@ def _info(as_json: bool) -> int:
             {"path": cache_root(), **_totals(items), **limits, "buckets": buckets, "problems": problems}
         )
         return 0
-    print(printable(cache_root() or "no cache directory"))
+    print_line(cache_root() or "no cache directory")
     print(f"{_amount(items)}; the limits are {usage.MAX_ENTRIES} items and {_size(limit)}\n")
     rows = [(name, str(len(group)), _size(_totals(group)["size"])) for name, group in groups.items()]
     print_table(("KIND", "ITEMS", "SIZE"), rows)
     print_problems(problems)
     return 0
-
-
-def _problems(items: list[prune.Item]) -> list[Problem]:
-    """Why a process would miss every time. A lookup says nothing of it, since its answer is still right."""
-    choose = "set CUDASNAP_CACHE_DIR to a directory of your own"
-    nearest = bucket_dir("snapshots")
-    if nearest is None:
-        return [Problem("there is no home directory, so nothing is cached", choose, "note")]
-    while not os.path.exists(nearest) and nearest != os.path.dirname(nearest):
-        nearest = os.path.dirname(nearest)
-    problems = []
-    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
-        problems.append(Problem(f"{nearest} cannot be written, so nothing new is cached", choose, "note"))
-    paths = [item.path for item in items if item.role == "data"]
-    if untrusted := [
-        path for path in (*filter(None, map(bucket_dir, prune.BUCKETS)), *paths) if _is_foreign(path)
-    ]:
-        more = f" and {len(untrusted) - 1} more" if untrusted[1:] else ""
-        fix = f"make this user or root the owner, and run chmod -R go-w on the cache; or {choose}"
-        problems.append(Problem(f"ignoring {untrusted[0]}{more}, which another user can write", fix, "note"))
-    return problems
-
-
-def _is_foreign(path: str) -> bool:
-    try:
-        return not is_trusted(os.stat(path))
-    except OSError:
-        return False
 
 
 def _totals(items: list[prune.Item]) -> dict[str, int]:

@@ -1,5 +1,8 @@
 """`snapshot find`: one path, for scripts."""
 
+import sys
+
+from cudasnap._entry import printable
 from cudasnap._lookup import find
 
 TYPE_CHECKING = False
@@ -22,10 +25,14 @@ def run_plain(arguments: list[str]) -> bool:
         *arguments, _, cuda = arguments
     if len(arguments) != 2 or arguments[0] not in KINDS or arguments[1].startswith("-"):
         return False
-    print(find(arguments[0], arguments[1], cuda))
+    _print_path(find(arguments[0], arguments[1], cuda))
     return True
 
 
+def _print_path(path: str) -> None:
+    print(printable(path) if sys.stdout.isatty() else path)  # a script needs the path exactly
+
+
 def _run(options: "Namespace") -> int:
-    print(find(options.kind, options.name, options.cuda))
+    _print_path(find(options.kind, options.name, options.cuda))
     return 0

@@ -34,6 +34,8 @@ def print_error(error: Exception, subject: str | None = None) -> int:
 
 
 def error_lines(error: Exception) -> list[str]:
+    if isinstance(error, OSError) and error.strerror:
+        return [f"{error.filename}: {error.strerror}" if error.filename else error.strerror]
     if not isinstance(error, ExplainedError):
         return [str(error)]
     return [error.message, *error.details, *([f"hint: {error.hint}"] if error.hint else [])]

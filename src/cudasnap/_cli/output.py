@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from cudasnap._entry import printable
-from cudasnap._model.snapshot import Problem, dumps
+from cudasnap._model.export import dumps
+from cudasnap._model.problems import Problem
 
 BOLD, RED, GREEN, YELLOW = "bold", "bold red", "bold green", "bold yellow"
 
@@ -15,7 +16,7 @@ def print_json(value: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
     """One line a row, whatever the width, so that a path can be copied and a pipe can be searched."""
-    cells = [list(header), *([printable(cell or "-") for cell in row] for row in rows)]
+    cells = [[printable(cell or "-") for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     print_styled(lines[0], "", BOLD)
@@ -24,7 +25,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> 
 
 def print_styled(label: str, rest: str, style: str, *, stderr: bool = False) -> None:
     """A line whose label is styled on a terminal."""
-    stream = sys.stderr if stderr else sys.stdout
+    stream, rest = sys.stderr if stderr else sys.stdout, printable(rest)
     if not stream.isatty():
         print(label + rest, file=stream)
         return
@@ -39,5 +40,5 @@ def print_problems(problems: Iterable[Problem]) -> None:
     sys.stdout.flush()
     for problem in problems:
         style = RED if problem.severity == "error" else YELLOW
-        print_styled(f"{problem.severity}:", f" {printable(problem.message)}", style, stderr=True)
-        print_styled("hint:", f" {printable(problem.fix)}", BOLD, stderr=True)
+        print_styled(f"{problem.severity}:", f" {problem.message}", style, stderr=True)
+        print_styled("hint:", f" {problem.fix}", BOLD, stderr=True)

@@ -4,12 +4,14 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from cudasnap import _lookup
+from cudasnap._cli.files import write_output
+from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import print_json, print_problems, print_table
 from cudasnap._entry import clean_path
 from cudasnap._model.snapshot import Snapshot
 from cudasnap._snapshot.diff import differences
 from cudasnap._snapshot.resolve import is_partial
-from cudasnap.errors import NotFoundError
+from cudasnap.errors import BadValueError, ExplainedError, NotFoundError
 
 PIN = "CUDASNAP_SNAPSHOT"
 
@@ -18,23 +20,41 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
     if command == "diff":
         parser.add_argument("a", metavar="A", help="an exported snapshot")
         parser.add_argument("b", metavar="B", nargs="?", help="another (default: this machine)")
+    else:
+        parser.add_argument("-o", "--out", metavar="FILE", help="replace this file, whole or not at all")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_diff if command == "diff" else _export)
 
 
 def _export(options: Namespace) -> int:
-    if _is_writing_the_pin():
-        del os.environ[PIN]
-    snapshot = _whole_snapshot(options.cuda)
-    print(snapshot.to_json())
+    pin, out = clean_path(os.environ.get(PIN, "")), options.out
+    if out == "":
+        raise BadValueError("-o is empty", "name a file, such as -o cuda.json")
+    if out is not None and out == os.environ.get(PIN):
+        out = pin  # the variable may hold quotes or `~`, which the shell passes on as they are
+    renews_pin = bool(pin) and _is_same_file(out, pin)
+    if renews_pin:
+        del os.environ[PIN]  # or the old pin would be exported again
+    try:
+        snapshot = _whole_snapshot(options.cuda)
+    except Exception:
+        if renews_pin and out is None:
+            print_message(f'note: `>` has emptied {pin}; next time use `snapshot export -o "${PIN}"`')
+        raise
+    if out is None:
+        print(snapshot.to_json())
+    else:
+        write_output(out, f"{snapshot.to_json()}\n".encode())
     print_problems(snapshot.problems)
     return 0
 
 
-def _is_writing_the_pin() -> bool:
-    """As in `snapshot export > "$CUDASNAP_SNAPSHOT"`, where the shell has emptied the file already."""
+def _is_same_file(out: str | None, pin: str) -> bool:
+    """Whether the export goes to the pin: through -o, or for None through a redirected stdout."""
+    if out is not None:
+        return os.path.normcase(os.path.realpath(out)) == os.path.normcase(os.path.realpath(pin))
     try:
-        return os.path.samestat(os.fstat(1), os.stat(clean_path(os.environ.get(PIN, ""))))
+        return os.path.samestat(os.fstat(1), os.stat(pin))
     except OSError:
         return False
 
@@ -48,7 +68,7 @@ def _diff(options: Namespace) -> int:
         print_json({"differences": found})
     elif found:
         print_table(("WHAT", options.a, options.b or "this machine"), [(d.what, d.a, d.b) for d in found])
-    return 1 if found else 0
+    return FAILED if found else 0
 
 
 def _whole_snapshot(cuda: str | None) -> Snapshot:
@@ -56,7 +76,7 @@ def _whole_snapshot(cuda: str | None) -> Snapshot:
     # In a pin, a passing fault would become permanent. In a diff, it would pass for missing components.
     if is_partial(_lookup.current_entry(cuda)):
         print_problems(snapshot.problems)
-        raise NotFoundError("discovery was cut short\nhint: run this again, or fix the fault above")
+        raise NotFoundError("discovery was cut short", "run this again, or fix the fault above")
     return snapshot
 
 
@@ -64,5 +84,5 @@ def _read(path: str) -> Snapshot:
     data = _lookup.read_export(path)
     try:
         return Snapshot.from_json(data)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    except ExplainedError as error:
+        raise BadValueError(f"{path}: {error.message}", error.hint, error.details) from None

@@ -25,16 +25,16 @@ TIMEOUT = 300
 LOG_LINES = 20
 
 
-def run(cuda: str | None) -> str | None:
+def build_program(cuda: str | None) -> str | None:
     """Build and link a program and say what was done. None if there is no host compiler."""
     env = {**os.environ, **build_env(cuda=cuda)}
     compiler = "cl" if sys.platform == "win32" else "g++"
-    named = env.get("NVCC_CCBIN") or any(
+    is_chosen_by_user = env.get("NVCC_CCBIN") or any(
         option in env.get(flags, "")
         for flags in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
         for option in ("-ccbin", "--compiler-bindir")
     )
-    if not named and shutil.which(compiler, path=env["PATH"]) is None:
+    if not is_chosen_by_user and shutil.which(compiler, path=env["PATH"]) is None:
         return None
     nvcc = env["CUDACXX"]
     with tempfile.TemporaryDirectory(prefix="cudasnap-") as directory:
@@ -53,12 +53,12 @@ def run(cuda: str | None) -> str | None:
                 timeout=TIMEOUT,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise CompileError(f"nvcc did not run: {error}\nhint: reinstall the package of {nvcc}") from None
+            raise CompileError(f"nvcc did not run: {error}", f"reinstall the package of {nvcc}") from None
     if done.returncode:
-        log = "".join(f"  {line}\n" for line in done.stdout.strip().splitlines()[:LOG_LINES])
         raise CompileError(
-            f"{nvcc} could not build a small program (exit status {done.returncode})\n{log}"
-            "hint: if the host compiler is at fault, set NVCC_CCBIN to one that this nvcc supports; "
-            "otherwise reinstall nvcc, nvvm, crt and cudart"
+            f"{nvcc} could not build a small program (exit status {done.returncode})",
+            hint="if the host compiler is at fault, set NVCC_CCBIN to one that this nvcc supports; "
+            "otherwise reinstall nvcc, nvvm, crt and cudart",
+            details=[f"  {line}" for line in done.stdout.strip().splitlines()[:LOG_LINES]],
         )
     return "nvcc compiled a kernel and linked it with the runtime and the driver"
