@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from launch import rig, standin
 
+pytestmark = pytest.mark.torch
 ONE = {"grid": 1, "block": 4}
 FRAMEWORKS = {"torch": (rig.torch_on_stand_in, rig.tensor_at), "cupy": (rig.cupy_on_stand_in, rig.cupy_at)}
 frameworks = pytest.mark.parametrize("name", ["torch", pytest.param("cupy", marks=pytest.mark.engines)])

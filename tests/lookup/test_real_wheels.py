@@ -38,7 +38,9 @@ def apply(machine, fix):
     site.rmdir()
     machine.site.rename(site)
     machine.site.symlink_to(site)
-    subprocess.run([sys.executable, "-m", "pip", "--python", venv, *command[1:], "--quiet"], check=True)
+    requirements = [word for word in command[2:] if not word.startswith("-")]
+    options = ["--quiet", *wheels.offline_pip_options(machine.base / "index", *requirements)]
+    subprocess.run([sys.executable, "-m", "pip", "--python", venv, *command[1:], *options], check=True)
 
 
 def test_wheels_in_a_target_directory_are_found_with_their_exact_version(machine):

@@ -11,7 +11,12 @@ LOOPBACK = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0")
 
 @pytest.mark.parametrize(
     "engine",
-    ["spawn", "fork", *(pytest.param(name, marks=pytest.mark.engines) for name in ("torchrun", "dask"))],
+    [
+        "spawn",
+        "fork",
+        pytest.param("torchrun", marks=pytest.mark.torch),
+        pytest.param("dask", marks=pytest.mark.engines),
+    ],
 )
 def test_snapshots_programs_and_kernels_travel(kernel, engine):
     launcher = (*TORCHRUN, *LOOPBACK) if engine == "torchrun" else ()

@@ -2,8 +2,10 @@
 
 import json
 import sys
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 from sharing.subjects import PRELUDE
 
 
@@ -125,6 +127,8 @@ def test_nothing_stays_behind(subject):
         result = [state(), ask(), state(), hooks, fork_handlers]
     """
     before, answer, after, hooks, fork_handlers = subject.run(code)
-    assert (answer, after, hooks) == (subject.miss, before, [])
+    assert (answer, after) == (subject.miss, before)
+    if Version(version("filelock")) >= Version("4.4"):  # importing an earlier one adds an audit hook
+        assert hooks == []
     # Importing these registers a handler that resets their own state, as importing logging does.
     assert set(fork_handlers) <= {*sys.stdlib_module_names, "anyio", "filelock", "cudasnap"}

@@ -156,7 +156,7 @@ def test_a_directory_that_no_run_path_can_name_is_reached_through_the_tree(build
     assert loaded.samefile(root / "lib/libcudart.so.13")
 
 
-@pytest.mark.engines
+@pytest.mark.torch
 def test_torch_builds_an_extension_with_the_trees_nvcc(builder):
     root = builder.use(*wheels.NVCC13) / "nvidia/cu13"
     source = "#include <cuda_runtime.h>\n" + KERNEL
