@@ -1,8 +1,9 @@
 """Many processes on one cache while everything goes wrong: `python tests/stress.py [--processes N]`.
 
 Each process looks up a library and compiles a kernel with real NVRTC. Meanwhile writers are killed, entries
-are damaged, the cache is pruned, a header is edited, and wheels come and go. The seed fixes the faults, but
-not their timing.
+are damaged, the cache is pruned, a header is edited, and wheels come and go. The other processes also fork,
+cancel, interrupt, kill their workers, and meet EIO and EMFILE. The seed fixes the faults, but not their
+timing.
 
 The machine's state is numbered. In an odd state NVRTC 12.4 and an NCCL whose version is that number stand in
 front of NVRTC 12.9, and in every state the header holds the number. So each answer names the state that it
@@ -22,13 +23,20 @@ from contextlib import suppress
 from itertools import accumulate, cycle
 from pathlib import Path
 
+from compiler.samples import read_faults
+
 from support import skeletons, wheels
 from support.machine import Machine
 
 WORKER = Path(__file__).with_name("sharing") / "stress_worker.py"
 KERNELS = 16
 PATIENCE = 600  # seconds, after which a process counts as hung
-FAILURES = ("wrong answers", "hangs", "tracebacks")
+FAILURES = ("wrong answers", "hangs", "tracebacks", "leftover processes")
+# The functions of sharing/mischief.py.
+MISCHIEF = (
+    *("forks", "cancellations", "interrupts"),
+    *("killed_workers", "input_output_errors", "descriptor_shortages"),
+)
 
 
 class World:
@@ -39,6 +47,9 @@ class World:
         self.older = wheels.site(*wheels.CU124)
         (machine.site / "nvidia").mkdir()
         machine.env |= {"INCLUDE": base, "CUDASNAP_CACHE_MAX_SIZE": "200K"}
+        machine.env |= read_faults(machine.base, machine.base / "value.h", "open")
+        skeletons.write(machine.base / "shadowed/value.h", "#define VALUE 99999\n")
+        self.mischief = cycle([*MISCHIEF, *["nothing"] * 3])
         self.replace("value.h", "#define VALUE 0\n")
         self.replace("state", "0 0")
 
@@ -86,7 +97,8 @@ class World:
         """They wait until all have started, or the first would be done before the last began."""
         gate, opener = os.pipe()
         deaths = [self.random.randrange(1, 7) if self.random.random() < doomed else 0 for _ in range(count)]
-        workers = [self.start(WORKER, self.random.randrange(KERNELS), at, stdin=gate) for at in deaths]
+        plans = [(at, "nothing" if at or not doomed else next(self.mischief)) for at in deaths]
+        workers = [self.start(WORKER, self.random.randrange(KERNELS), *plan, stdin=gate) for plan in plans]
         for process, output, started in workers:
             while not os.fstat(output.fileno()).st_size and process.poll() is None:
                 if time.monotonic() > started + PATIENCE:
@@ -100,6 +112,18 @@ class World:
         self.counts["prune and clear commands"] += 1
         action = self.random.choice([["clear"], ["prune"], ["prune", "--max-size", "50K"]])
         return self.start("-m", "cudasnap", "cache", *action)
+
+    def count_leftover_processes(self):
+        """Those that have this world's variables, and are still there after a worker would have noticed."""
+        mark, deadline = f"INCLUDE={self.machine.base}\0".encode(), time.monotonic() + 3
+        while True:
+            left = 0
+            for variables in Path("/proc").glob("[0-9]*/environ"):
+                with suppress(OSError):
+                    left += mark in variables.read_bytes()
+            if not left or time.monotonic() > deadline:
+                self.counts["leftover processes"] = left
+                return
 
     def collect(self, process, output, started):
         """Count a process's results. False if it is still running."""
@@ -155,6 +179,7 @@ def stress(base, processes, rounds, seed):
     (last,) = world.start_workers(1, doomed=0)  # it meets whatever the faults left, on a quiet machine
     while not world.collect(*last):
         time.sleep(0.01)
+    world.count_leftover_processes()
     world.machine.command("cache", "prune")
     leftovers = [path for path in world.machine.cache.rglob("*") if path.suffix in (".lock", ".tmp")]
     return {

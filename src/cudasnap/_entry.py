@@ -233,9 +233,6 @@ class Entry:
         self.records = records
         self.body = body
 
-    def get(self, name: str) -> list[str] | None:
-        return self.records.get(name)
-
     def is_current(self) -> bool:
         return self.fingerprint.first_change() is None
 

@@ -374,26 +374,3 @@ def _passing_fault(error: OSError) -> Exception:
         f"cannot tell which CUDA is installed: {error.strerror or error}{where}",
         "try again once that fault has passed; nothing was cached",
     )
-
-
-# The list forms, for callers that have not moved to `get_compiler` and `get_build_entry`.
-doubt = forget_entries
-
-
-def ask(record: str, cuda: str | None = None, overrides: dict[str, str] | None = None) -> list[str]:
-    kind, _, name = record.partition(" ")
-    if kind != "compiler":
-        return [_get_answer(record, cuda, overrides)[1].path]
-    return _as_list(get_compiler(name, cuda=cuda, rtc_path=next(iter((overrides or {}).values()), None)))
-
-
-def answer(entry: Entry, record: str) -> list[str]:
-    library = record.replace("compiler", "library")
-    _require_found(entry, library)
-    return _as_list(Answers(entry.records).get_compiler(library))
-
-
-def _as_list(compiler: CompilerRecord) -> list[str]:
-    headers = "own" if compiler.has_own_headers else "other"
-    start = [compiler.path, compiler.version, compiler.identity, compiler.builtins or ""]
-    return [*start, headers, *compiler.include_dirs]

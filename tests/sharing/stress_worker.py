@@ -1,15 +1,17 @@
-"""One process of tests/stress.py: `stress_worker.py KERNEL DIE_AT`. It prints a verdict on each answer."""
+"""One process of tests/stress.py: `stress_worker.py KERNEL DIE_AT MISCHIEF`. It prints its verdicts."""
 
 import json
 import os
+import random
 import re
 import sys
 
 from child import build, triggers
+from mischief import KINDS
 
 import cudasnap
 
-kernel, die_at = map(int, sys.argv[1:])
+kernel, die_at = map(int, sys.argv[1:3])
 steps = 0
 
 
@@ -28,17 +30,20 @@ def read_state():
 
 
 def report(verdict, detail=""):
-    print(json.dumps([verdict, detail]), flush=True)
+    os.write(1, f"{json.dumps([verdict, detail])}\n".encode())  # one write, since children share the file
 
 
-def judge(what, call, is_right):
+def judge(what, call, is_right, excuse):
     """`is_right` takes the answer and the states that the machine has been in since this process began."""
     try:
         answer = call()
-    except (cudasnap.NotFoundError, cudasnap.LoadError) as error:
+    except cudasnap.CudaSnapError as error:
         answer = error
     states = range(first, read_state()[1] + 1)
-    if isinstance(answer, Exception):
+    # Any process may take the failure that another has set up for NVRTC, several times over.
+    if isinstance(answer, Exception) and (excuse in str(answer) or "Input/output error" in str(answer)):
+        verdict = "errors that name the injected fault"
+    elif isinstance(answer, Exception):
         # The file that was chosen may be uninstalled before it is loaded.
         verdict = (
             "clear errors during an uninstall" if any(n % 2 == 0 for n in states[1:]) else "wrong answers"
@@ -62,8 +67,12 @@ def is_right_lookup(versions, states):
     return versions.get("nccl") in (None, *(f"12.{n}.1" for n in states))
 
 
-def compile_kernel():
-    program = build(options=[f"-Dput=put{kernel}"])
+def compile_kernel(uncached):
+    options = [f"-Dput=put{kernel}", *([f"-DPROCESS={os.getpid()}"] if uncached else [])]
+    # The second directory has a wrong value.h, which NVRTC takes if it fails to open the first.
+    program = build(
+        options=options, include_dirs=[os.environ["INCLUDE"], os.environ["INCLUDE"] + "/shadowed"]
+    )
     if program.from_cache:
         report("kernels from the cache")
     return program.binary.decode()
@@ -75,9 +84,16 @@ def is_right_kernel(ptx, states):
     return value in states and f".entry put{kernel}(" in ptx and any(each in ptx for each in compilers)
 
 
+def work(uncached=False, excuse="\0"):
+    judge("lookups", look_up, is_right_lookup, excuse)
+    judge("kernels", lambda: compile_kernel(uncached), is_right_kernel, excuse)
+
+
 triggers.append(die_while_writing)
 print("ready", flush=True)
 sys.stdin.read()
 first = read_state()[0]
-judge("lookups", look_up, is_right_lookup)
-judge("kernels", compile_kernel, is_right_kernel)
+random.seed(" ".join(sys.argv[1:]))
+KINDS[sys.argv[3]](work)
+if sys.argv[3] != "nothing":
+    report(f"processes with {sys.argv[3].replace('_', ' ')}")

@@ -8,8 +8,8 @@ import pytest
 from sharing.subjects import chmod_all, state_of
 
 SHORT_WAITS = """
-import cudasnap._compiler.build, cudasnap._snapshot.resolve
-cudasnap._compiler.build.LOCK_WAIT = cudasnap._snapshot.resolve.LOCK_WAIT = 0.3
+import cudasnap._compiler.miss, cudasnap._snapshot.resolve
+cudasnap._compiler.miss.LOCK_WAIT = cudasnap._snapshot.resolve.LOCK_WAIT = 0.3
 """
 # So long that a process which waited it out would fail the test as hung, however slow the machine.
 ENDLESS_WAITS = SHORT_WAITS.replace("0.3", "1e6")

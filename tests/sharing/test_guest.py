@@ -127,6 +127,8 @@ def test_nothing_stays_behind(subject):
         result = [state(), ask(), state(), hooks, fork_handlers]
     """
     before, answer, after, hooks, fork_handlers = subject.run(code)
+    if subject.bucket == "kernels":  # the pipes to the worker, which waits for the next compile
+        assert len(after.pop("descriptors")) == len(before.pop("descriptors")) + 3
     assert (answer, after) == (subject.miss, before)
     if Version(version("filelock")) >= Version("4.4"):  # importing an earlier one adds an audit hook
         assert hooks == []

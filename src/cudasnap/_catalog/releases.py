@@ -6,8 +6,7 @@ from cudasnap._host import Release
 MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}
 MAJORS = tuple(MINIMUM_DRIVER)
 
-# The first NVRTC that can precompile headers, and the first that carries headers inside its library.
-PCH_SINCE = Release((12, 8))
+# The first NVRTC that carries headers inside its library.
 BUNDLED_HEADERS_SINCE = Release((13, 3))
 
 # Each `sm_` target, under the release to install for it. A major alone stands for its newest minor.

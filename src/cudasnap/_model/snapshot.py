@@ -1,10 +1,8 @@
 """The snapshot as users hold it."""
 
-from cudasnap._catalog.index import Kind, Spec, get_spec
+from cudasnap._catalog.index import Kind, get_spec
 from cudasnap._model import export, messages
-from cudasnap._model.export import dumps
 from cudasnap._model.fields import Component, Rejected, SnapshotFields
-from cudasnap._model.messages import rejections
 from cudasnap._model.problems import Problem
 
 __all__ = ["Component", "Problem", "Rejected", "Snapshot"]
@@ -62,11 +60,3 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
             ValueError: It is not an export, or is one of a later format.
         """
         return export.decode(data, cls)
-
-
-# Earlier forms, which go when their last callers import from `export` and `messages`.
-__all__ += ["dumps", "rejections", "why_missing"]
-
-
-def why_missing(snapshot: Snapshot, spec: Spec) -> str:
-    return str(messages.why_missing(snapshot, spec))

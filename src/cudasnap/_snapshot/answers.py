@@ -31,7 +31,9 @@ class _AnswerWriter:
         asked_for = Release.parse(cuda)
         self.minor_was_asked_for = asked_for is not None and asked_for.minor is not None
         self.chosen = {component.id: component for component in snapshot.components}
-        self.homes_warning = next((str(p) for p in snapshot.problems if p.code == "cuda-homes-differ"), "")
+        self.homes_warning = next(
+            (f"{p.message}; {p.fix}" for p in snapshot.problems if p.code == "cuda-homes-differ"), ""
+        )
 
     def write(self) -> Answers:
         answers = Answers.start(self.snapshot.include_dirs)

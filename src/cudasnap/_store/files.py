@@ -2,8 +2,6 @@
 
 import os
 
-from cudasnap._store.lock import try_lock as try_lock  # for callers that have not moved to `lock`
-
 
 def temporary_name(path: str) -> str:
     """Where to build a file or directory before renaming it to `path`."""

@@ -4,22 +4,15 @@ Nothing here raises for a cache that is full, read-only or missing. That costs t
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 
-from cudasnap._entry import Entry, Fingerprint, bucket_dir, entry_name, is_trusted, read_variable
+from cudasnap._entry import Entry, bucket_dir, entry_name, is_trusted, read_variable
 from cudasnap._store.files import temporary_name
 from cudasnap._store.lock import make_once
 from cudasnap._store.prune import after_write
 
 _CREATE_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-
-
-def make_entry(
-    key: bytes, facts: Mapping[str, bytes], head: Mapping[str, Iterable[str]], body: bytes
-) -> Entry:
-    """An entry from stamps by path and lists of strings by name."""
-    return Entry(key, Fingerprint(dict(facts)), {name: list(values) for name, values in head.items()}, body)
 
 
 def writable_bucket(bucket: str) -> str | None:
@@ -81,6 +74,3 @@ def find_or_make(
     if directory is None:
         return make()
     return make_once(os.path.join(directory, entry_name(key) + ".lock"), find_cached, make, wait=wait)
-
-
-produce = find_or_make  # for callers that have not moved to that name

@@ -25,7 +25,6 @@ _pch_dirs: set[bytes] = set()
 
 def main(parent: str, prefix: str, path: str, builtins: str) -> None:
     tasks, replies = _take_pipes()
-    os.write(replies, protocol.GREETING)
     _start_with_large_stack(lambda: _serve_then_exit(tasks, replies, prefix, path, builtins))
     # The compiler cannot be interrupted, so this thread stays free to end the process.
     _wait_for_parent_to_end(int(parent), tasks)
@@ -57,6 +56,8 @@ def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins:
     status = 0
     try:
         with open(replies, "wb") as stream:
+            stream.write(protocol.GREETING)
+            stream.flush()
             for reply in _replies(tasks, prefix, path, builtins):
                 stream.write(protocol.pack(reply))
                 stream.flush()
