@@ -11,6 +11,7 @@ from cudasnap._compiler.workers.protocol import Failure
 from cudasnap._compiler.workers.worker import WorkerDiedError
 from cudasnap._entry import Entry, bucket_dir
 from cudasnap._host import Release
+from cudasnap._job import Job
 from cudasnap._program import HIT
 from cudasnap._request import KERNELS_BUCKET, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
 from cudasnap._store import publish as store
@@ -18,6 +19,8 @@ from cudasnap._store.reads import FileReads
 from cudasnap.errors import CompileError, LoadError
 
 LOCK_WAIT = 30.0
+# A source of this size with no headers compiles in about the time that importing filelock takes.
+QUICK_SOURCE_SIZE = 2000
 
 # Each compiler and options whose precompiled headers have killed a worker, as they do on a full disk.
 _crashed_with_pch: set[tuple[str, ...]] = set()
@@ -61,7 +64,10 @@ def resolve(
         )
         return entry
 
-    store.find_or_make(KERNELS_BUCKET, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
+    if _is_quick(request.job):
+        make()
+    else:
+        store.find_or_make(KERNELS_BUCKET, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
     return outcomes[-1]
 
 
@@ -90,6 +96,12 @@ def compile_from_copies(request: Request, header_copies: HeaderCopies) -> Kernel
             )
     record.copies = None
     return record
+
+
+def _is_quick(job: Job) -> bool:
+    """Whether the lock, which only saves duplicate work, would cost as much as that work."""
+    names_a_header = any("include" in text for text in (job.source, *job.options))
+    return len(job.source) <= QUICK_SOURCE_SIZE and not names_a_header
 
 
 def _backend_for(request: Request) -> Backend:

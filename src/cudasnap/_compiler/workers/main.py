@@ -4,6 +4,7 @@ It is started with `-I -S`, and its start is part of every first compile, so it 
 """
 
 import _thread
+import ctypes
 import os
 import sys
 
@@ -25,6 +26,7 @@ _pch_dirs: set[bytes] = set()
 
 def main(parent: str, prefix: str, path: str, builtins: str) -> None:
     tasks, replies = _take_pipes()
+    _tune_malloc()
     _start_with_large_stack(lambda: _serve_then_exit(tasks, replies, prefix, path, builtins))
     # The compiler cannot be interrupted, so this thread stays free to end the process.
     _wait_for_parent_to_end(int(parent), tasks)
@@ -41,6 +43,14 @@ def _take_pipes() -> tuple[int, int]:
     os.dup2(nowhere, 0)
     os.dup2(nowhere if sys.stderr is None else 2, 1)
     return tasks, replies
+
+
+def _tune_malloc() -> None:
+    """Have glibc take memory in large steps and keep it, which makes a small compile a few percent quicker."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for parameter, size in ((trim_threshold, 64 << 20), (top_pad, 16 << 20), (mmap_threshold, 32 << 20)):
+            mallopt(parameter, size)
 
 
 def _start_with_large_stack(function: "Callable[[], None]") -> None:
