@@ -64,3 +64,10 @@ def test_a_failed_lookup_comes_in_parts(machine):
 @pytest.mark.parametrize("cls", [Snapshot, Component, Rejected, Problem])
 def test_each_public_field_is_explained(cls):
     assert re.findall(r"(?m)^(?: {4}){1,2}(\w+): ", cls.__doc__) == list(get_type_hints(cls))
+
+
+def test_a_problem_carries_its_repair_as_data_through_an_export(machine):
+    [problem] = Snapshot.from_json(machine.discover().to_json()).problems
+    assert (problem.code, problem.repair.installer, problem.repair.force) == ("no-cuda", "pip", False)
+    assert problem.fix == "pip install " + " ".join(f'"{each}"' for each in problem.repair.pip)
+    assert problem.repair.conda[0] == "cuda-nvrtc"

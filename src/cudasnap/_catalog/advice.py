@@ -1,18 +1,17 @@
-"""The commands that install and reinstall components."""
+"""How to install and reinstall components: the packages, and the command that names them."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal
 
 from cudasnap._catalog import packages
 from cudasnap._catalog.index import BY_ID
 from cudasnap._catalog.releases import MAJORS
+from cudasnap._catalog.requirements import Advice, Installer, Requirements
 from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._catalog.spec import Spec
 from cudasnap._host import Release
 
-Installer = Literal["pip", "conda"]
-
 _NEWEST = Release((MAJORS[-1],))
+_SHELL_CHARACTERS = frozenset("*[]<>!~, ")
 
 
 def installer_for(sources: Collection[str]) -> Installer:
@@ -26,13 +25,20 @@ def nvrtc_install_command(release: Release, installer: Installer, platform: str)
 
 
 def install_command(
+    specs: Sequence[Spec], release: Release | None, installer: Installer, platform: str
+) -> str:
+    """The text of `install_advice`."""
+    return install_advice(specs, release, installer, platform).text
+
+
+def install_advice(
     specs: Sequence[Spec],
     release: Release | None,
     installer: Installer,
     platform: str,
     *,
     force: bool = False,
-) -> str:
+) -> Advice:
     """How to get components of one family.
 
     Args:
@@ -44,36 +50,56 @@ def install_command(
     """
     first = specs[0]
     if platform.startswith("darwin"):
-        return "macOS has no CUDA; use Linux or Windows"
+        return Advice("macOS has no CUDA; use Linux or Windows")
     if first.family == "driver":
-        return "install NVIDIA's driver, or give the container a GPU (docker run --gpus all)"
+        return Advice("install NVIDIA's driver, or give the container a GPU (docker run --gpus all)")
     if first.family == "rocm":
         by_conda = [f"conda install -c conda-forge {name}" for name in first.package.conda]
-        return ", or ".join([*by_conda, "install ROCm and set ROCM_PATH"])
+        return Advice(", or ".join([*by_conda, "install ROCm and set ROCM_PATH"]))
     if first.package is packages.CUDLA and not platform.endswith("aarch64"):
-        return "cuDLA is for Jetson and other AArch64 boards; install it there"
+        return Advice("cuDLA is for Jetson and other AArch64 boards; install it there")
     release = release or _NEWEST
     first_major = max(spec.package.first_major for spec in specs)
     if release.major < first_major:
-        command = install_command(specs, Release((first_major,)), installer, platform)
-        return f"there is no package for CUDA {release}; move to CUDA {first_major}, then {command}"
+        later = install_command(specs, Release((first_major,)), installer, platform)
+        return Advice(f"there is no package for CUDA {release}; move to CUDA {first_major}, then {later}")
 
-    verb = "install --force-reinstall" if force else "install"
-    for_pip, for_conda = _pip_arguments(specs, release), _conda_arguments(specs, release, platform)
-    if for_conda and installer == "conda":
-        return f"conda {verb} {for_conda}"
-    if for_pip:
-        return f"pip {verb} {for_pip}"
-    ways = [f"conda {verb} {for_conda}"] if for_conda else []
+    for_pip, for_conda = _for_pip(specs, release), _for_conda(specs, release, platform)
+    if for_pip or (for_conda and installer == "conda"):
+        installer = installer if for_conda else "pip"
+        return advice_for(Requirements(pip=for_pip, conda=for_conda, installer=installer, force=force))
+    by_conda_alone = Requirements(conda=for_conda, installer="conda", force=force) if for_conda else None
+    ways = [command(by_conda_alone)] if by_conda_alone else []
     ways.append(f"install the CUDA {release} toolkit and set CUDA_HOME")
-    if all(spec.package.wheel for spec in specs):
-        ways.append(f'use cuda="{_NEWEST}" after pip install {_pip_arguments(specs, _NEWEST)}')
-    return ", or ".join(ways)
+    if newest := _for_pip(specs, _NEWEST):
+        ways.append(f'use cuda="{_NEWEST}" after {command(Requirements(pip=newest))}')
+    return Advice(", or ".join(ways), by_conda_alone)
 
 
-def reinstall_command(package: str, version: str, installer: Installer) -> str:
+def reinstall_advice(package: str, version: str, installer: Installer) -> Advice:
     """How to restore the files of an installed wheel or conda package, and change no other."""
-    return f"{installer} install --force-reinstall --no-deps {package}=={version}"
+    exact = (f"{package}=={version}",)
+    if installer == "conda":
+        return advice_for(Requirements(conda=exact, installer="conda", force=True))
+    return advice_for(Requirements(pip=exact, force=True))
+
+
+def advice_for(requirements: Requirements) -> Advice:
+    return Advice(command(requirements), requirements)
+
+
+def command(requirements: Requirements) -> str:
+    """The command line, in the quoting that POSIX shells, cmd and PowerShell share."""
+    is_conda = requirements.installer == "conda"
+    words = [requirements.installer, "install"]
+    if requirements.force:
+        words += ["--force-reinstall", "--no-deps"]
+    # What is reinstalled at an exact version comes from the channel that the user took it from.
+    if is_conda and not all("==" in each for each in requirements.conda):
+        words += ["-c", "conda-forge"]
+    for each in requirements.conda if is_conda else requirements.pip:
+        words.append(each if _SHELL_CHARACTERS.isdisjoint(each) else f'"{each}"')
+    return " ".join(words)
 
 
 def _is_before(release: Release, other: Release) -> bool:
@@ -81,14 +107,14 @@ def _is_before(release: Release, other: Release) -> bool:
     return release < other and not release.includes(other)
 
 
-def _pip_arguments(specs: Sequence[Spec], release: Release) -> str | None:
-    """None unless wheels have every one of the components."""
+def _for_pip(specs: Sequence[Spec], release: Release) -> tuple[str, ...]:
+    """Empty unless wheels have every one of the components."""
     major = release.major
     for spec in specs:
         if not spec.package.wheel_for(major):
-            return None
+            return ()
         if spec.in_wheel_since and _is_before(release, spec.in_wheel_since):
-            return None
+            return ()
     wanted = [spec.package for spec in specs]
     # By itself, the nvcc wheel pulls in the newest nvvm, crt and cudart, with which it cannot build.
     if major >= 13 and any(package.wheel == packages.NVCC.wheel for package in wanted):
@@ -100,20 +126,20 @@ def _pip_arguments(specs: Sequence[Spec], release: Release) -> str | None:
         pin = next((first for first in later if _is_before(release, first)), release)
         # From 13.3 the CCCL wheel has its own numbering, so only cuda-toolkit knows which one matches.
         if package.version_follows_cuda and not (package is packages.CCCL and major >= 13):
-            requirements.append(f'"{package.wheel_for(major)}=={pin}.*"')
+            requirements.append(f"{package.wheel_for(major)}=={pin}.*")
         elif package.toolkit_extra:
             toolkit_extras.setdefault(pin, []).append(package.toolkit_extra)
         else:
             requirements.append(package.wheel_for(major))
     for pin, extras in toolkit_extras.items():
-        requirements.append(f'"cuda-toolkit[{",".join(dict.fromkeys(extras))}]=={pin}.*"')
-    return " ".join(dict.fromkeys(requirements))
+        requirements.append(f"cuda-toolkit[{','.join(dict.fromkeys(extras))}]=={pin}.*")
+    return tuple(dict.fromkeys(requirements))
 
 
-def _conda_arguments(specs: Sequence[Spec], release: Release, platform: str) -> str | None:
-    """None unless conda-forge has every one of the components."""
+def _for_conda(specs: Sequence[Spec], release: Release, platform: str) -> tuple[str, ...]:
+    """Empty unless conda-forge has every one of the components."""
     if not all(spec.package.conda for spec in specs):
-        return None
+        return ()
     names = [spec.package.conda[-1 if spec.kind == "headers" else 0] for spec in specs]
     # The crt package exists only with its target's name: cuda-crt-dev_linux-64.
     target = platform.replace("x86_64", "64").replace("windows", "win")
@@ -121,6 +147,6 @@ def _conda_arguments(specs: Sequence[Spec], release: Release, platform: str) -> 
     if release.major == 11 and all(spec.package.version_json_key for spec in specs):
         # conda-forge has the CUDA 11 toolkit as one package of libraries, with no compiler and no headers.
         if any(spec.kind in ("headers", "tool") for spec in specs):
-            return None
+            return ()
         names = ["cudatoolkit"]
-    return f"-c conda-forge {' '.join(dict.fromkeys(names))} cuda-version={release}"
+    return (*dict.fromkeys(names), f"cuda-version={release}")

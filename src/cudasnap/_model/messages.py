@@ -1,7 +1,8 @@
 """Saying why a snapshot lacks a component."""
 
-from cudasnap._catalog.advice import Installer, install_command, installer_for
+from cudasnap._catalog.advice import install_command, installer_for
 from cudasnap._catalog.index import BY_ID, Spec
+from cudasnap._catalog.requirements import Installer
 from cudasnap._host import Release
 from cudasnap._model.fields import Rejected, SnapshotFields
 from cudasnap._model.problems import ALL_CUDA, Problem

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from cudasnap._catalog.requirements import Advice, Requirements
 from cudasnap.errors import NotFoundError
 
 # A code never changes its meaning, since programs and exports hold it.
@@ -61,6 +62,7 @@ class Problem(msgspec.Struct, frozen=True):
             "includes" for the include directories, or "*" for all of CUDA.
         code: A stable name for this kind of problem, such as "driver-too-old". An export from a later
             version of cudasnap may hold one that this version does not list.
+        repair: The packages that `fix` installs, or None if installing packages is not the fix.
     """
 
     message: str
@@ -68,19 +70,31 @@ class Problem(msgspec.Struct, frozen=True):
     severity: Literal["error", "note"] = "error"
     blocks: tuple[str, ...] = ()
     code: str = "unknown"
+    repair: Requirements | None = None
 
     def __str__(self) -> str:
         return str(as_exception(self))
 
 
-def error(code: ProblemCode, message: str, fix: str, *, blocks: tuple[str, ...] = ()) -> Problem:
+def error(code: ProblemCode, message: str, fix: str | Advice, *, blocks: tuple[str, ...] = ()) -> Problem:
     """A problem that fails `snapshot check`."""
-    return Problem(message, fix, "error", blocks, code)
+    return _problem(code, "error", message, fix, blocks)
 
 
-def note(code: ProblemCode, message: str, fix: str, *, blocks: tuple[str, ...] = ()) -> Problem:
+def note(code: ProblemCode, message: str, fix: str | Advice, *, blocks: tuple[str, ...] = ()) -> Problem:
     """A problem that `snapshot check` only mentions."""
-    return Problem(message, fix, "note", blocks, code)
+    return _problem(code, "note", message, fix, blocks)
+
+
+def _problem(
+    code: ProblemCode,
+    severity: Literal["error", "note"],
+    message: str,
+    fix: str | Advice,
+    blocks: tuple[str, ...],
+) -> Problem:
+    advice = Advice(fix) if isinstance(fix, str) else fix
+    return Problem(message, advice.text, severity, blocks, code, advice.requirements)
 
 
 def as_exception(problem: Problem) -> NotFoundError:

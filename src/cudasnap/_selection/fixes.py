@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from cudasnap._catalog.advice import install_command, installer_for, reinstall_command
+from cudasnap._catalog.advice import install_advice, installer_for, reinstall_advice
 from cudasnap._catalog.index import BY_ID
+from cudasnap._catalog.requirements import Advice
 from cudasnap._host import Release
 from cudasnap._selection.findings import Candidate
 
@@ -16,20 +17,20 @@ def install(
     *,
     like: Candidate | None = None,
     force: bool = False,
-) -> str:
+) -> Advice:
     """How to get components of a release, with the installer that the candidate `like` came from."""
     installer = installer_for([like.source] if like else [])
-    return install_command([BY_ID[each] for each in components], release, installer, platform, force=force)
+    return install_advice([BY_ID[each] for each in components], release, installer, platform, force=force)
 
 
-def reinstall(damaged: Candidate) -> str:
+def reinstall(damaged: Candidate) -> Advice:
     """How to restore a damaged file."""
     # The name of an installer's record starts with the package's: nvidia_nccl_cu12-2.21.5.dist-info.
     record = os.path.basename(damaged.record or "")
     package, separator, _ = record.rpartition(f"-{damaged.version}")
     if separator and damaged.version:
         if record.endswith(".json"):
-            return reinstall_command(package, damaged.version, "conda")
+            return reinstall_advice(package, damaged.version, "conda")
         if damaged.source == "wheel":
-            return reinstall_command(package.replace("_", "-"), damaged.version, "pip")
-    return f"reinstall the package or toolkit that holds {damaged.path}"
+            return reinstall_advice(package.replace("_", "-"), damaged.version, "pip")
+    return Advice(f"reinstall the package or toolkit that holds {damaged.path}")

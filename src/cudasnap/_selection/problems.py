@@ -5,7 +5,7 @@ Throughout, `installed` is the candidates that show which majors are installed, 
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cudasnap._catalog.advice import reinstall_command
+from cudasnap._catalog.advice import reinstall_advice
 from cudasnap._catalog.index import BY_ID, SPECS, Spec
 from cudasnap._catalog.releases import MAJORS, minimum_driver
 from cudasnap._catalog.sets import COMPILERS, NVRTC_SET
@@ -75,7 +75,8 @@ def old_driver(driver: Candidate | None, major: int, platform: str) -> Iterator[
         return
     fix = f"upgrade the driver to {minimum_driver(major)} or newer"
     if major > MAJORS[0] and driver_runs(driver, major - 1):
-        fix += f", or use CUDA {major - 1}: {fixes.install(NVRTC_SET, Release((major - 1,)), platform)}"
+        older = fixes.install(NVRTC_SET, Release((major - 1,)), platform)
+        fix += f", or use CUDA {major - 1}: {older.text}"
     yield error("driver-too-old", f"driver {driver.version} cannot run CUDA {major}", fix)
 
 
@@ -113,7 +114,7 @@ def wheels_without_files(wheels: Mapping[str, str], picker: Picker, major: int) 
             yield note(
                 "wheel-files-missing",
                 f"{wheel} is recorded as installed, but its files are gone or overwritten",
-                reinstall_command(wheel, wheels[wheel], "pip"),
+                reinstall_advice(wheel, wheels[wheel], "pip"),
                 blocks=tuple(spec.id for spec in specs if not spec.in_wheel_since),
             )
 
