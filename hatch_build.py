@@ -18,7 +18,8 @@ class MarkWheel(BuildHookInterface):
         if version == "editable":  # the source will change after this build
             return
         module = Path(self.root, "src/cudasnap/_entry.py")
-        digest = runpy.run_path(str(module))["digest_sources"](str(module.parent))
+        sources = runpy.run_path(str(module.with_name("_sources.py")))["read_sources"](str(module.parent))
+        digest = runpy.run_path(str(module))["digest"](sources)
         before, after = module.read_text(encoding="utf-8").split(UNMARKED)
         marked = Path(self.scratch.name, module.name)
         marked.write_text(f'{before}BUILT_FROM = "{digest}"{after}', encoding="utf-8")

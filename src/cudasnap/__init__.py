@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cudasnap import aio
     from cudasnap._compile import compile, compile_many
     from cudasnap._home import build_env, cuda_home
+    from cudasnap._inventory import get_snapshot, refresh
     from cudasnap._job import Job
     from cudasnap._load import load_library
     from cudasnap._lookup import (
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
         find_library,
         find_static_library,
         find_tool,
-        get_snapshot,
-        refresh,
     )
     from cudasnap._model.snapshot import Component, Problem, Rejected, Snapshot
     from cudasnap._program import Program
@@ -65,8 +64,8 @@ __all__ = [
 
 # The module that defines each public name. It is imported when the name is first used.
 _MODULES = {
-    "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool "
-    "get_snapshot refresh",
+    "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool",
+    "_inventory": "get_snapshot refresh",
     "_load": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
     "_compile": "compile compile_many",

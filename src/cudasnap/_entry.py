@@ -1,7 +1,7 @@
 """Reading the cache: where it is, the entry format, the records, and the check that an entry is still true.
 
 This module runs on every hit, so it imports only what a bare interpreter has loaded. It is one file because
-each further import would add a tenth to the time of a hit.
+each further import adds 5% to the time of a hit, and so does each 100 lines: keep out what only a miss runs.
 
 An *entry* is one file that holds the answer for one *key*. A *bucket* is the directory for one kind of entry.
 The file is MAGIC, a checksum, and a tuple written by `marshal`: the key, the two parts of the fingerprint,
@@ -22,12 +22,13 @@ LAYOUT = "v1"
 SNAPSHOTS = "snapshots"  # the bucket
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
+MARSHAL_VERSION = 4  # every Python that we support reads it
 
 # A *stamp* is a path's size, inode, mtime and ctime. It starts with PRESENT, or is one of the other two.
 PRESENT = b"+"
 ABSENT = b"-"
 UNKNOWN = b"?"  # the path could not be examined just now; no recorded stamp matches this
-_STAMP_FORMAT = PRESENT + b"%d %d %d %d;"
+_STAMP_FORMAT = PRESENT + b"%d %x %x %x;"  # hexadecimal is quicker to write
 
 # A digest of the package's source, which hatch_build.py writes here when it builds a wheel.
 BUILT_FROM = ""
@@ -238,7 +239,7 @@ class Entry:
 
     def to_bytes(self) -> bytes:
         fields = (self.key, self.fingerprint.stamps, self.fingerprint.contents, self.records, self.body)
-        data = marshal.dumps(fields, 4)  # every Python that we support reads version 4
+        data = marshal.dumps(fields, MARSHAL_VERSION)
         return MAGIC + digest(data).encode() + data
 
     @staticmethod
@@ -250,69 +251,6 @@ class Entry:
             return None
         key, stamps, contents, records, body = marshal.loads(data)
         return Entry(key, Fingerprint(stamps, contents), records, body)
-
-
-class Found:
-    """The answer that a component is there.
-
-    Attributes:
-        path: Its file or directory.
-        warning: What to warn the caller of, once, or "".
-    """
-
-    __slots__ = ("path", "warning")
-
-    def __init__(self, path: str, warning: str = "") -> None:
-        self.path = path
-        self.warning = warning
-
-
-class Missing:
-    """The answer that a component is not there, as the parts of its error.
-
-    With `is_unknown`, it may be there after all, in a place that could not be read just now.
-    """
-
-    __slots__ = ("details", "hint", "is_unknown", "message")
-
-    def __init__(
-        self, message: str, hint: str | None, details: tuple[str, ...] = (), is_unknown: bool = False
-    ) -> None:
-        self.is_unknown = is_unknown
-        self.message = message
-        self.hint = hint
-        self.details = details
-
-
-class LoadStep:
-    """One library for `load_library` to load.
-
-    Attributes:
-        path: The file that the snapshot chose.
-        deep_bind: Whether it must prefer its own symbols to those that the process already has.
-        is_explicit: Whether the user chose this file, so that no other copy may stand in for it.
-        unfit_paths: The other copies that do not fit the set.
-        oldest_nvjitlink: For nvJitLink, the oldest release that may stand in for it. Otherwise empty.
-    """
-
-    __slots__ = ("deep_bind", "is_explicit", "oldest_nvjitlink", "path", "unfit_paths")
-
-    def __init__(
-        self,
-        path: str,
-        deep_bind: bool,
-        is_explicit: bool,
-        unfit_paths: tuple[str, ...],
-        oldest_nvjitlink: tuple[int, ...],
-    ) -> None:
-        self.path = path
-        self.deep_bind = deep_bind
-        self.is_explicit = is_explicit
-        self.unfit_paths = unfit_paths
-        self.oldest_nvjitlink = oldest_nvjitlink
-
-    def to_values(self) -> "tuple[Any, ...]":
-        return self.path, self.deep_bind, self.is_explicit, self.unfit_paths, self.oldest_nvjitlink
 
 
 class CompilerRecord:
@@ -354,9 +292,6 @@ class CompilerRecord:
         self.mark = mark
         self.mark_offset = mark_offset
 
-    def to_values(self) -> "tuple[Any, ...]":
-        return tuple(getattr(self, name) for name in self.__slots__)
-
     def has_its_mark(self) -> bool:
         """Whether the file is still this build. A pin's fingerprint holds only its size."""
         try:
@@ -369,47 +304,47 @@ class Answers:
     """The records of a snapshot's entry: every answer that a hit may be asked for.
 
     A *question* is a component's id, such as "library nvrtc", or one of the three constants here.
+    `cudasnap._snapshot.answers.AnswerTables` writes the records and explains each. The tables that a plain
+    lookup does not need are marshalled a second time, so that it does not pay for unpacking them.
     """
 
     __slots__ = ("records",)
 
     BUILD_SET = "build"  # found at nvcc's path
     INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
-    SNAPSHOT = "snapshot"  # found, with no path, if the explicit choices could be met
+    SNAPSHOT = "snapshot"  # found, with the path "", if the explicit choices could be met
 
     def __init__(self, records: "dict[str, Any]") -> None:
         self.records = records
 
-    @staticmethod
-    def start(include_dirs: tuple[str, ...]) -> "Answers":
-        """Records that answer no question yet."""
-        tables: dict[str, Any] = {name: {} for name in ("found", "missing", "load steps", "compilers")}
-        return Answers({**tables, "unpinned": [], "include dirs": include_dirs, "is partial": False})
+    def get_path(self, question: str) -> str | None:
+        """None unless the answer is that the thing was found."""
+        path: str | None = self.records["paths"].get(question)
+        return path
 
-    @property
-    def include_dirs(self) -> tuple[str, ...]:
+    def get_warning(self, question: str) -> str | None:
+        warning: str | None = self.records["warnings"].get(question)
+        return warning
+
+    def get_error(self, question: str) -> Exception | None:
+        """Why a thing was not found. None if it was, if the catalog lacks it, or if it is not pinned."""
+        packed = self.records["missing"].get(question)
+        if packed is None:
+            return None
+        from cudasnap.errors import CudaSnapError, NotFoundError
+
+        message, hint, details, is_unknown = marshal.loads(packed)
+        # Callers take NotFoundError for an answer, and go on without the component.
+        return (CudaSnapError if is_unknown else NotFoundError)(message, hint, details)
+
+    def is_unpinned(self, component: str) -> bool:
+        return component in self.records["unpinned"]
+
+    def get_include_dirs(self) -> tuple[str, ...]:
         return tuple(self.records["include dirs"])
 
-    @property
-    def is_partial(self) -> bool:
-        """Whether a fault that may pass, such as a hung mount or a running install, spoiled the discovery."""
-        return bool(self.records["is partial"])
-
-    def mark_partial(self) -> None:
-        self.records["is partial"] = True
-
-    def put(self, question: str, answer: Found | Missing) -> None:
-        if isinstance(answer, Found):
-            self.records["found"][question] = answer.path, answer.warning
-        else:
-            self.records["missing"][question] = answer.message, answer.hint, answer.details, answer.is_unknown
-
-    def get(self, question: str) -> Found | Missing | None:
-        """None for a name that the catalog lacks, or a component that is not pinned."""
-        if values := self.records["found"].get(question):
-            return Found(*values)
-        values = self.records["missing"].get(question)
-        return Missing(*values) if values else None
+    def get_compiler(self, library: str) -> CompilerRecord:
+        return CompilerRecord(*self.records["compilers"][library])
 
     @staticmethod
     def using(action: str, library: str) -> str:
@@ -419,25 +354,6 @@ class Answers:
         """
         return f"{action} {library}"
 
-    def put_unpinned(self, component: str) -> None:
-        self.records["unpinned"].append(component)
-
-    def is_unpinned(self, component: str) -> bool:
-        """Whether this is a pin that leaves the component to the machine that it runs on."""
-        return component in self.records["unpinned"]
-
-    def put_load_steps(self, library: str, steps: list[LoadStep]) -> None:
-        self.records["load steps"][library] = [step.to_values() for step in steps]
-
-    def get_load_steps(self, library: str) -> list[LoadStep]:
-        return [LoadStep(*values) for values in self.records["load steps"][library]]
-
-    def put_compiler(self, library: str, compiler: CompilerRecord) -> None:
-        self.records["compilers"][library] = compiler.to_values()
-
-    def get_compiler(self, library: str) -> CompilerRecord:
-        return CompilerRecord(*self.records["compilers"][library])
-
 
 _code_digest = BUILT_FROM
 
@@ -446,40 +362,11 @@ def code_digest() -> str:
     """What tells this copy of cudasnap from one with other records or catalog rows, whatever its version."""
     global _code_digest
     if not _code_digest:
+        from cudasnap._sources import find_holder, read_sources
+
         package = os.path.dirname(os.path.abspath(__file__))
-        _code_digest = digest_sources(package) or digest(stamp(_holder_of(package)))
+        _code_digest = digest(read_sources(package) or stamp(find_holder(package)))
     return _code_digest
-
-
-def digest_sources(package: str) -> str:
-    """A digest of a directory's files, or "" if it has no copy of this module in source or compiled form.
-
-    Only a copy that no build has marked, such as a checkout, pays for this.
-    """
-    files = {}
-    for directory, subdirectories, names in os.walk(package, onerror=_raise_unless_lasting):
-        subdirectories[:] = [name for name in subdirectories if name != "__pycache__"]
-        for name in names:
-            if not name.startswith("."):  # an editor's lock or swap file
-                path = os.path.join(directory, name)
-                files[path[len(package) + 1 :]] = read_file(path, -1)
-    if not any(name.startswith("_entry.") for name in files):
-        return ""
-    return digest(b"\0".join(encode(name) + b"\0" + files[name] for name in sorted(files)))
-
-
-def _raise_unless_lasting(error: OSError) -> None:
-    if not is_lasting(error):
-        raise error
-
-
-def _holder_of(package: str) -> str:
-    """The one file that holds a package which has no files of its own: a zip, or a frozen program."""
-    path = package
-    while (parent := os.path.dirname(path)) != path:
-        if os.path.isfile(path := parent):
-            return path
-    return sys.executable
 
 
 def entry_name(key: bytes) -> str:

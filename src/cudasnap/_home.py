@@ -7,8 +7,8 @@ Only a miss imports the code that assembles one.
 import os
 import sys
 
-from cudasnap import _lookup
 from cudasnap._entry import Entry, debug, encode, is_trusted, read_current
+from cudasnap._lookup import current_entry, get_build_entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class _RootRecord:
 
 
 def _get_entry(cuda: str | None) -> Entry:
-    found = _find_cached(_key(_lookup.get_build_entry(cuda)))
+    found = _find_cached(_key(get_build_entry(cuda)))
     if isinstance(found, Entry):
         debug("toolkit", "hit")
         return found
@@ -89,14 +89,15 @@ def _find_cached(key: bytes) -> Entry | str:
 
 
 def _make_entry(cuda: str | None) -> Entry:
+    from cudasnap._inventory import refresh, snapshot_of
     from cudasnap._store.publish import find_or_make
     from cudasnap._toolkit.home import make_home
 
-    if not _lookup.current_entry(cuda).is_current():
+    if not current_entry(cuda).is_current():
         # Packages changed under this process, and a tree of their files would not be the set that was chosen.
-        _lookup.refresh(cuda=cuda)
-    snapshot_entry = _lookup.get_build_entry(cuda)
-    key, snapshot = _key(snapshot_entry), _lookup.snapshot_of(snapshot_entry)
+        refresh(cuda=cuda)
+    snapshot_entry = get_build_entry(cuda)
+    key, snapshot = _key(snapshot_entry), snapshot_of(snapshot_entry)
     return find_or_make(
         _BUCKET,
         key,

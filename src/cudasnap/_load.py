@@ -5,8 +5,8 @@ import os
 import sys
 
 from cudasnap._dlopen import loaded_path, open_library
-from cudasnap._entry import LoadStep
-from cudasnap._lookup import get_load_steps
+from cudasnap._load_step import LoadStep, read_load_steps
+from cudasnap._lookup import get_entry_for
 
 # By path, the libraries that were loaded from where a snapshot said.
 _loaded: dict[str, ctypes.CDLL] = {}
@@ -27,7 +27,7 @@ def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
         NotFoundError: It is not installed, or does not fit the set.
         LoadError: The file is damaged, the loader refuses it, or an unsuitable copy is loaded already.
     """
-    *dependencies, wanted = get_load_steps(name, cuda)
+    *dependencies, wanted = read_load_steps(get_entry_for("load", name, cuda), name)
     for step in dependencies:
         _load(step, is_dependency=True)
     return _load(wanted, is_dependency=False)

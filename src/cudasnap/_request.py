@@ -5,16 +5,25 @@ The key holds no path, so an entry survives a move of the environment or of the 
 
 import os
 
-from cudasnap import _lookup
-from cudasnap._entry import Entry, Fingerprint, bucket_dir, digest, encode, read_entry
-from cudasnap._host import Release
+from cudasnap._entry import (
+    Answers,
+    CompilerRecord,
+    Entry,
+    Fingerprint,
+    bucket_dir,
+    digest,
+    encode,
+    read_entry,
+)
 from cudasnap._job import Job, bad_value, option_name
+from cudasnap._lookup import get_entry_for, given_entries, renew_entry, require_found, require_known
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from cudasnap._model.snapshot import Snapshot
+    from cudasnap._release import Release
 
 KERNELS_BUCKET = "kernels"
 HEADERS_BUCKET = "headers"
@@ -47,7 +56,7 @@ class CompilerKind:
         example_target: str,
         file_prefixes: tuple[str, ...],
         outputs: tuple[str, ...],
-        pch_since: Release | None = None,
+        pch_since: tuple[int, int] | None = None,
         variables: tuple[str, ...] = (),
     ) -> None:
         self.name = name
@@ -68,7 +77,7 @@ NVRTC = CompilerKind(
     example_target="sm_90",
     file_prefixes=("nvrtc",),
     outputs=("binary", "ptx", "ltoir"),
-    pch_since=Release((12, 8)),
+    pch_since=(12, 8),
 )
 HIPRTC = CompilerKind(
     "hiprtc",
@@ -212,23 +221,25 @@ class Request:
         self.follows_device = follows_device
         self.kind = next(kind for kind in _KINDS if arch.startswith(kind.target_prefix))
         self._check_kind()
-        self.compiler = _lookup.get_compiler(
-            self.kind.name, cuda=job.cuda, rtc_path=job.rtc_path, snapshot=job.snapshot
-        )
+        self.compiler = self._find_compiler()
         # Checked before the cache is read, so that a cached kernel does not hide the mistake.
-        if job.auto_pch and (release := Release.parse(self.compiler.version)) and release.minor is not None:
-            self.check_has_pch(release)
+        if job.auto_pch:
+            from cudasnap._release import Release
+
+            if (release := Release.parse(self.compiler.version)) and release.minor is not None:
+                self.check_has_pch(release)
         self.include_dirs = self.include_dirs_with(self.bundle_dir())
         self.key = self._make_key()
 
     def __str__(self) -> str:
         return f"kernel {', '.join(self.job.kernels) or digest(self.key)} for {self.arch}"
 
-    def check_has_pch(self, release: Release) -> None:
+    def check_has_pch(self, release: "Release") -> None:
         if self.kind.pch_since is not None and release < self.kind.pch_since:
             from cudasnap.errors import CompileError
 
-            needed = f"{self.kind} {self.kind.pch_since} or later"
+            major, minor = self.kind.pch_since
+            needed = f"{self.kind} {major}.{minor} or later"
             raise CompileError(
                 f"auto_pch needs {needed}, and {self.compiler.path} is {release}",
                 f"leave out auto_pch, or upgrade {self.kind}",
@@ -236,10 +247,11 @@ class Request:
 
     def snapshot(self) -> "Snapshot":
         """The snapshot that the compiler came from."""
-        job = self.job
-        return _lookup.get_compiler_snapshot(
-            self.kind.name, cuda=job.cuda, rtc_path=job.rtc_path, snapshot=job.snapshot
-        )
+        from cudasnap._inventory import current_snapshot, given_entry, snapshot_of
+
+        if self.job.snapshot is None:
+            return current_snapshot(self.job.cuda, self._overrides())
+        return snapshot_of(given_entry(self.job.snapshot, self.job.cuda))
 
     def bundle_dir(self) -> str | None:
         """Where the cache keeps the headers that this compiler carries, if the installed ones will not do."""
@@ -277,6 +289,33 @@ class Request:
             else:
                 found.outdated.append(record)
         return found
+
+    def _overrides(self) -> dict[str, str] | None:
+        return {f"CUDASNAP_LIBRARY_{self.kind}": self.job.rtc_path} if self.job.rtc_path else None
+
+    def _find_compiler(self) -> CompilerRecord:
+        """Raises NotFoundError."""
+        compiler = self._read_compiler()
+        if compiler.has_its_mark():
+            return compiler
+        # Another build of the same size has replaced a pinned compiler, and must not get its kernels.
+        if self.job.snapshot is None:
+            renew_entry(self.job.cuda, self._overrides(), f"{compiler.path} is another build")
+        else:
+            given_entries.clear()
+        return self._read_compiler()
+
+    def _read_compiler(self) -> CompilerRecord:
+        job, library = self.job, f"library {self.kind.name}"
+        if job.snapshot is None:
+            entry = get_entry_for("compile", self.kind.name, job.cuda, self._overrides())
+        else:
+            from cudasnap._inventory import given_entry
+
+            entry = given_entry(job.snapshot, job.cuda)
+            require_found(entry, library)
+            require_known(entry, "compile", library)
+        return Answers(entry.records).get_compiler(library)
 
     def _has_moved(self, record: KernelRecord) -> bool:
         """Whether a result was made with other include directories, and its source can reach a header."""

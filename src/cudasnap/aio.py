@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
-from cudasnap import _compile, _lookup
+from cudasnap import _compile, _inventory
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._job import Job
 from cudasnap._program import Program
@@ -47,14 +47,14 @@ def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P
     return wraps(plain, assigned=("__doc__", "__annotations__"))
 
 
-@_like(_lookup.get_snapshot)
+@_like(_inventory.get_snapshot)
 async def get_snapshot(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_lookup.get_snapshot, **options))
+    return await _run_in_thread(_READING, partial(_inventory.get_snapshot, **options))
 
 
-@_like(_lookup.refresh)
+@_like(_inventory.refresh)
 async def refresh(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_lookup.refresh, **options))
+    return await _run_in_thread(_READING, partial(_inventory.refresh, **options))
 
 
 @_like(_compile.compile)

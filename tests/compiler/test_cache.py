@@ -5,8 +5,10 @@ import pytest
 from compiler.samples import NVRTC_ALONE, PRELUDE, entries, link_wheels, run, value, write
 
 from support import wheels
+from support.machine import UNBUILT_MODULES
 
 MODULES_OF_A_HIT = {
+    *UNBUILT_MODULES,
     "cudasnap",
     *(f"cudasnap.{name}" for name in ("_entry", "_host", "_lookup", "_compile", "_job", "_request")),
     *(f"cudasnap.{name}" for name in ("_program", "_runtime", "_runtime.kernel")),

@@ -7,7 +7,8 @@ from cudasnap._catalog.index import BY_ID, KINDS, SPECS, get_spec, load_order, s
 from cudasnap._catalog.releases import TARGETS, release_for_target
 from cudasnap._cli import find
 from cudasnap._discovery.names import parse_library
-from cudasnap._host import OVERRIDE_PREFIXES, SITE_DIRS, Release
+from cudasnap._host import OVERRIDE_PREFIXES, SITE_DIRS
+from cudasnap._release import Release
 
 
 def test_ids_and_variables_are_unique():

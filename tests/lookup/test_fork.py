@@ -106,7 +106,7 @@ def test_a_child_forked_during_the_imports_of_a_first_compile_gets_its_answer(ma
     machine.use(*wheels.CU129)
     machine.lookup()
     call = "cudasnap.compile('__global__ void k() {}', 'k', arch=80).arch"
-    fork_during_imports(machine, call, "sm_80", stride=STRIDE)
+    fork_during_imports(machine, call, "sm_80", stride=7)  # it imports fewer modules
 
 
 def test_a_child_forked_during_the_first_use_of_each_public_name_can_use_them(machine):

@@ -12,8 +12,9 @@ import pytest
 
 import cudasnap
 from support import skeletons
+from support.machine import UNBUILT_MODULES
 
-HIT_MODULES = {"cudasnap", "cudasnap._entry", "cudasnap._host", "cudasnap._lookup"}
+HIT_MODULES = {"cudasnap", "cudasnap._entry", "cudasnap._host", "cudasnap._lookup"} | UNBUILT_MODULES
 # Each call, and what its hit imports besides. An addition here costs every program that starts.
 HITS = {
     "find_library('NVRTC')": set(),
@@ -23,7 +24,7 @@ HITS = {
     "find_static_library('cudadevrt')": {"cudasnap.errors"},
     "find_include_dirs()": set(),
     "find_tool('ncu')": {"cudasnap.errors"},
-    "load_library('curand')": {"cudasnap._dlopen", "cudasnap._load"},
+    "load_library('curand')": {"cudasnap._dlopen", "cudasnap._load", "cudasnap._load_step"},
 }
 
 

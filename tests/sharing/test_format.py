@@ -122,9 +122,13 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
         return
     assert hash(Snapshot.from_json(snapshot.to_json())) == hash(snapshot)
     try:
-        assert cache.Answers(entry_for(snapshot).records).get("library nvrtc") is not None
+        assert _has_an_answer(cache.Answers(entry_for(snapshot).records), "library nvrtc")
     except NotFoundError as error:
         assert "pinned" in str(error)
+
+
+def _has_an_answer(answers, question):
+    return answers.get_path(question) or answers.get_error(question)
 
 
 ENTRY = cache.Entry(b"key", cache.Fingerprint({"/absent": b"-"}), {"x": ("/lib/x", "")}, b"\0body\n")

@@ -15,8 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import cudasnap
 from cudasnap import Snapshot
 from support import own_packages, skeletons, wheels
+
+# What a hit imports besides its own modules, in a checkout. A wheel's build has done that work already.
+UNBUILT_MODULES = {"cudasnap._sources"} if Path(cudasnap.__file__).parents[1].name == "src" else set()
 
 
 def lookup_was_hit(stderr):

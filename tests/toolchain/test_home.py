@@ -10,6 +10,7 @@ import pytest
 from toolchain.builds import build_report, copy_wheels, cuda_home, is_hit, report, warm_home
 
 from support import wheels
+from support.machine import UNBUILT_MODULES
 
 REFUSE = """
 import errno, os
@@ -36,7 +37,7 @@ def test_a_hit_imports_exactly_these_modules(machine):
     )
     imported = set(machine.python("-c", code).stdout.split())
     ours = {"cudasnap", "cudasnap._entry", "cudasnap._host", "cudasnap._lookup", "cudasnap._home"}
-    assert imported == ours
+    assert imported == ours | UNBUILT_MODULES
 
 
 def test_debugging_says_why_the_root_hit_missed_or_was_not_stored(machine):

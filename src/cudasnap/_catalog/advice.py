@@ -8,7 +8,7 @@ from cudasnap._catalog.index import BY_ID
 from cudasnap._catalog.releases import MAJORS
 from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._catalog.spec import Spec
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 Installer = Literal["pip", "conda"]
 

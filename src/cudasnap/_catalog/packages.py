@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cudasnap._catalog.spec import Package
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 
 def _core(

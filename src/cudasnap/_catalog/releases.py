@@ -1,6 +1,6 @@
 """What each CUDA release needs, and what it can do."""
 
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 # By CUDA major, the oldest Linux driver that runs it.
 MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}

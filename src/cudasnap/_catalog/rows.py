@@ -4,7 +4,7 @@ from typing import Literal, TypedDict, Unpack
 
 from cudasnap._catalog import packages as p
 from cudasnap._catalog.spec import Family, Package, Spec
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 
 class _Keywords(TypedDict, total=False):

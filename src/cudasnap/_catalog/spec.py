@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from cudasnap._host import Release, component_id
+from cudasnap._host import component_id
+from cudasnap._release import Release
 
 Kind = Literal["library", "headers", "tool", "static-library", "bitcode"]
 # Only the "cuda" family is bound to the snapshot's CUDA major.

@@ -10,9 +10,9 @@ from cudasnap._compiler.workers import pool
 from cudasnap._compiler.workers.protocol import Failure
 from cudasnap._compiler.workers.worker import WorkerDiedError
 from cudasnap._entry import Entry, bucket_dir
-from cudasnap._host import Release
 from cudasnap._job import Job
 from cudasnap._program import HIT
+from cudasnap._release import Release
 from cudasnap._request import KERNELS_BUCKET, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
 from cudasnap._store import publish as store
 from cudasnap._store.reads import FileReads

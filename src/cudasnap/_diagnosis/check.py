@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
-from cudasnap import _compile, _lookup
+from cudasnap import _compile, _inventory, _lookup
 from cudasnap._diagnosis import nvcc
-from cudasnap._host import Release
 from cudasnap._job import Job
 from cudasnap._load import load_library
 from cudasnap._model.snapshot import Snapshot
+from cudasnap._release import Release
 from cudasnap.errors import CudaSnapError, LaunchError, NotFoundError
 
 Status = Literal["ok", "failed", "skipped"]
@@ -53,7 +53,7 @@ def check(cuda: str | None = None, on_step: Callable[[Step], None] | None = None
         cuda: The CUDA release to check, as for `get_snapshot`.
         on_step: Called with each step as it finishes.
     """
-    snapshot = _lookup.snapshot_of(_lookup.current_entry(cuda))
+    snapshot = _inventory.current_snapshot(cuda)
     steps = []
     for step in _run_steps(snapshot, cuda):
         steps.append(step)

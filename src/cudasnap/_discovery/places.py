@@ -11,7 +11,7 @@ from cudasnap._catalog.locations import NVIDIA_WHEEL_DIR, WHEEL_DIRS_OUTSIDE_NVI
 from cudasnap._catalog.spec import Family
 from cudasnap._discovery.names import newest_first
 from cudasnap._discovery.probe import Probe
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 # The file that marks a tree which `cuda_home()` assembled, and lists where the tree's files came from.
 MANIFEST = "cudasnap.json"

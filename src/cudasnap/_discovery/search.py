@@ -17,8 +17,8 @@ from cudasnap._discovery.scan import scan
 from cudasnap._discovery.sources.driver import driver_candidates
 from cudasnap._discovery.sources.override import override_candidates
 from cudasnap._discovery.sources.ranking import SOURCES
-from cudasnap._host import Release
 from cudasnap._model.problems import Problem, note
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate, Findings, Gap, Rank
 from cudasnap.errors import BadValueError
 

@@ -11,7 +11,7 @@ from cudasnap._discovery.names import numbers_in, parse_library
 from cudasnap._discovery.package_records import PackageRecord, PackageRecords, read_records, record_for
 from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
-from cudasnap._host import Release
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate
 
 _CUDART_VERSION = re.compile(rb"#\s*define\s+CUDART_VERSION\s+([0-9]{4,5})\b")

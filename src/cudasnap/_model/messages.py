@@ -2,9 +2,9 @@
 
 from cudasnap._catalog.advice import Installer, install_command, installer_for
 from cudasnap._catalog.index import BY_ID, Spec
-from cudasnap._host import Release
 from cudasnap._model.fields import Rejected, SnapshotFields
 from cudasnap._model.problems import ALL_CUDA, Problem
+from cudasnap._release import Release
 from cudasnap.errors import NotFoundError
 
 # The problems that leave it unknown whether a component is installed.

@@ -4,7 +4,7 @@ import re
 import struct
 from typing import TYPE_CHECKING
 
-from cudasnap._host import Release
+from cudasnap._release import Release
 from cudasnap._runtime.contexts import Device, get_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap.errors import LaunchError

@@ -4,8 +4,8 @@ import msgspec
 
 from cudasnap._catalog.index import BY_ID, Spec
 from cudasnap._catalog.sets import BUILD_PARTS, BUILD_REQUIRED, NVCC_SET
-from cudasnap._host import Release
 from cudasnap._model.problems import BUILD, Problem, error, note
+from cudasnap._release import Release
 from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
 from cudasnap._selection.picker import Picker, Rule, belongs_to, beside

@@ -3,9 +3,9 @@
 import msgspec
 
 from cudasnap._catalog.index import Spec
-from cudasnap._host import Release
 from cudasnap._model.fields import Component
 from cudasnap._model.problems import Problem
+from cudasnap._release import Release
 
 # The position of a source among those in use, then that of a place within the source. Lower is better.
 Rank = tuple[int, int]

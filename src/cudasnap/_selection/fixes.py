@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from cudasnap._catalog.advice import install_command, installer_for, reinstall_command
 from cudasnap._catalog.index import BY_ID
-from cudasnap._host import Release
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate
 
 

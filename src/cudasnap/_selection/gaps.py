@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from cudasnap._catalog.index import BY_ID
 from cudasnap._catalog.releases import MAJORS, minimum_driver
 from cudasnap._catalog.sets import CORE_HEADERS
-from cudasnap._host import Release
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
 from cudasnap._model.snapshot import Snapshot
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate, Findings, Gap, InstalledFramework
 
 # Stands for each minor of which no candidate was seen.

@@ -6,7 +6,7 @@ Throughout, `installed` is the candidates that show which majors are installed, 
 from collections.abc import Callable, Sequence
 
 from cudasnap._catalog.releases import MAJORS, minimum_driver
-from cudasnap._host import Release
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate, InstalledFramework
 
 

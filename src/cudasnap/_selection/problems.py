@@ -9,8 +9,8 @@ from cudasnap._catalog.advice import reinstall_command
 from cudasnap._catalog.index import BY_ID, SPECS, Spec
 from cudasnap._catalog.releases import MAJORS, minimum_driver
 from cudasnap._catalog.sets import COMPILERS, NVRTC_SET
-from cudasnap._host import Release
 from cudasnap._model.problems import ALL_CUDA, Problem, error, note
+from cudasnap._release import Release
 from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate, InstalledFramework
 from cudasnap._selection.major import driver_runs

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, SPECS
 from cudasnap._catalog.sets import COMPILERS
-from cudasnap._host import Release
 from cudasnap._model.fields import Component
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES
 from cudasnap._model.snapshot import Snapshot
+from cudasnap._release import Release
 from cudasnap._selection import problems, runtime
 from cudasnap._selection.build import pick_build
 from cudasnap._selection.findings import Candidate, Findings

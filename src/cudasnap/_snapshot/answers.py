@@ -1,25 +1,90 @@
 """Working out, from a snapshot, every answer that a hit may be asked for."""
 
+import marshal
+from typing import Any, NamedTuple
+
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
 from cudasnap._catalog.sets import CORE_HEADERS
-from cudasnap._entry import Answers, CompilerRecord, Entry, Fingerprint, Found, LoadStep, Missing, is_lasting
-from cudasnap._host import Release
+from cudasnap._entry import MARSHAL_VERSION, Answers, CompilerRecord, Entry, Fingerprint, is_lasting
 from cudasnap._identity import Build, read_build
+from cudasnap._load_step import LoadStep, pack_load_steps
 from cudasnap._model.export import dumps
 from cudasnap._model.messages import blocker, is_unread, rejections, why_missing
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
 from cudasnap._model.snapshot import Component, Snapshot
+from cudasnap._release import Release
 
 RUNTIME_COMPILERS = ("library nvrtc", "library hiprtc")
 # Without this line, the install command would be followed to no effect.
 _PINNED_NOTE = "  the snapshot is pinned, so it sees a new install only when it is exported again"
 
 
-def snapshot_entry(key: bytes, fingerprint: Fingerprint, snapshot: Snapshot, answers: Answers) -> Entry:
-    return Entry(key, fingerprint, answers.records, dumps(snapshot).encode())
+class Found(NamedTuple):
+    """The answer that a component is at `path`. `warning` is what to warn the caller of, once, or ""."""
+
+    path: str
+    warning: str = ""
 
 
-def work_out_answers(snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False) -> Answers:
+class Missing(NamedTuple):
+    """The answer that a component is not there, as the parts of its error.
+
+    With `is_unknown`, it may be there after all, in a place that could not be read just now.
+    """
+
+    message: str
+    hint: str | None
+    details: tuple[str, ...] = ()
+    is_unknown: bool = False
+
+
+class AnswerTables:
+    """Every answer for one snapshot. `cudasnap._entry.Answers` reads the records that this writes.
+
+    Attributes:
+        include_dirs: The include directories for device code, in `-I` order.
+        by_question: Whether each thing was found.
+        load_steps: By library, what to load.
+        compilers: By library, NVRTC and HIPRTC.
+        unpinned: The components that a pin leaves to the machine that it runs on.
+        is_partial: Whether a fault that may pass, such as a hung mount, spoiled the discovery.
+    """
+
+    def __init__(self, include_dirs: tuple[str, ...]) -> None:
+        self.include_dirs = include_dirs
+        self.by_question: dict[str, Found | Missing] = {}
+        self.load_steps: dict[str, list[LoadStep]] = {}
+        self.compilers: dict[str, CompilerRecord] = {}
+        self.unpinned: list[str] = []
+        self.is_partial = False
+
+    def to_records(self) -> dict[str, Any]:
+        answers = self.by_question.items()
+        found = {question: answer for question, answer in answers if isinstance(answer, Found)}
+        return {
+            "paths": {question: answer.path for question, answer in found.items()},
+            "warnings": {question: answer.warning for question, answer in found.items() if answer.warning},
+            "missing": {
+                question: marshal.dumps(tuple(answer), MARSHAL_VERSION)
+                for question, answer in answers
+                if isinstance(answer, Missing)
+            },
+            "load steps": pack_load_steps(self.load_steps),
+            "compilers": {
+                library: [getattr(compiler, name) for name in CompilerRecord.__slots__]
+                for library, compiler in self.compilers.items()
+            },
+            "unpinned": self.unpinned,
+            "include dirs": self.include_dirs,
+            "is partial": self.is_partial,
+        }
+
+
+def snapshot_entry(key: bytes, fingerprint: Fingerprint, snapshot: Snapshot, answers: AnswerTables) -> Entry:
+    return Entry(key, fingerprint, answers.to_records(), dumps(snapshot).encode())
+
+
+def work_out_answers(snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False) -> AnswerTables:
     """`cuda` is the release that the caller asked for. Raises OSError if a compiler cannot be read now."""
     return _AnswerWriter(snapshot, cuda, is_pinned).write()
 
@@ -35,33 +100,33 @@ class _AnswerWriter:
             (f"{p.message}; {p.fix}" for p in snapshot.problems if p.code == "cuda-homes-differ"), ""
         )
 
-    def write(self) -> Answers:
-        answers = Answers.start(self.snapshot.include_dirs)
+    def write(self) -> AnswerTables:
+        answers = AnswerTables(self.snapshot.include_dirs)
         for spec in SPECS:
             if self.is_pinned and spec.family == "driver":
-                answers.put_unpinned(spec.id)
+                answers.unpinned.append(spec.id)
                 continue
-            answers.put(spec.id, self._component(spec))
+            answers.by_question[spec.id] = self._component(spec)
             if spec.kind == "library" and spec.id in self.chosen:
                 needed = (each for each in load_order(spec) if each.id in self.chosen)
-                answers.put_load_steps(spec.id, [self._load_step(each) for each in needed])
+                answers.load_steps[spec.id] = [self._load_step(each) for each in needed]
                 self._put_doubt(answers, Answers.using("load", spec.id), [s.id for s in load_order(spec)])
         for library in RUNTIME_COMPILERS:
             if library in self.chosen:
-                answers.put_compiler(library, self._compiler(library))
+                answers.compilers[library] = self._compiler(library)
                 headers = INCLUDES if library == "library nvrtc" else "headers hip"
                 self._put_doubt(answers, Answers.using("compile", library), [headers])
-        answers.put(Answers.INCLUDE_DIRS, self._include_dirs())
-        answers.put(Answers.BUILD_SET, self._build_set())
+        answers.by_question[Answers.INCLUDE_DIRS] = self._include_dirs()
+        answers.by_question[Answers.BUILD_SET] = self._build_set()
         refusal = blocker(self.snapshot, ALL_CUDA)
-        answers.put(Answers.SNAPSHOT, _as_missing(refusal) if refusal else Found(""))
+        answers.by_question[Answers.SNAPSHOT] = _as_missing(refusal) if refusal else Found("")
         return answers
 
-    def _put_doubt(self, answers: Answers, question: str, lookups: list[str]) -> None:
+    def _put_doubt(self, answers: AnswerTables, question: str, lookups: list[str]) -> None:
         """Fail a question if an unread place could have changed one of the lookups that it rests on."""
         for problem in filter(is_unread, self.snapshot.problems):
             if not set(lookups).isdisjoint(problem.blocks):
-                answers.put(question, _as_missing(problem))
+                answers.by_question[question] = _as_missing(problem)
                 return
 
     def _found(self, component: Component) -> Found:

@@ -26,7 +26,7 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
         if changed is None:
             return snapshot_entry(key, probe.files.fingerprint, snapshot, answers), None
         flaw = f"{changed} kept changing"
-    answers.mark_partial()
+    answers.is_partial = True
     # A copy, since a thread that overran the deadline may still add to the original.
     fingerprint = Fingerprint(probe.files.fingerprint.stamps.copy())
     return snapshot_entry(key, fingerprint, snapshot, answers), flaw

@@ -1,6 +1,6 @@
 """A miss: discover or check a pin, and publish the entry."""
 
-from cudasnap._entry import SNAPSHOTS, Answers, Entry, debug, read_current
+from cudasnap._entry import SNAPSHOTS, Entry, debug, read_current
 from cudasnap._host import Host
 from cudasnap._store.publish import find_or_make, publish
 from cudasnap.errors import BadValueError
@@ -31,7 +31,8 @@ def discover(key: bytes, host: Host, *, force: bool) -> Entry:
 
 
 def is_partial(entry: Entry) -> bool:
-    return Answers(entry.records).is_partial
+    """Whether a fault that may pass spoiled the discovery."""
+    return bool(entry.records["is partial"])
 
 
 def check_pin(key: bytes, host: Host, export: bytes) -> Entry:
