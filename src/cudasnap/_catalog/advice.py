@@ -8,7 +8,7 @@ from cudasnap._catalog.releases import MAJORS
 from cudasnap._catalog.requirements import Advice, Installer, Requirements
 from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._catalog.spec import Spec
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 _NEWEST = Release((MAJORS[-1],))
 _SHELL_CHARACTERS = frozenset("*[]<>!~, ")

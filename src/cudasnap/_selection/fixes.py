@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cudasnap._catalog.advice import install_advice, installer_for, reinstall_advice
 from cudasnap._catalog.index import BY_ID
 from cudasnap._catalog.requirements import Advice
-from cudasnap._host import Release
+from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate
 
 
