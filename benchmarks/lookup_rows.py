@@ -61,11 +61,14 @@ PEER_EVERY_NAME, PEER_INVENTORY = PEER_LOADS + PEER_FINDS, PEER_SEARCHES + PEER_
 DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
 SLOW_DISK = """
 import os, time
-import anyio, asyncio, cudasnap._discovery.search as discovery
+import cudasnap._discovery.search as discovery
+from cudasnap._discovery.concurrently import run_concurrently
 from cudasnap._discovery.probe import Probe
 from cudasnap._host import Host
 host = Host()
+# Imports stay out of the timing, anyio's among them, which only a slow task brings in.
 discovery.search(Probe(host))
+run_concurrently({{0: lambda: time.sleep(0.1)}}, 10)
 def slowed(function):
     return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
 os.stat, os.lstat, os.listdir, os.open = map(slowed, (os.stat, os.lstat, os.listdir, os.open))

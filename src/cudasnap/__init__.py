@@ -9,13 +9,10 @@ __version__ = "0.1.0"
 # Importing `typing` for this name would cost several times a whole cached lookup.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-    from typing import Any
-
     from cudasnap import _hints as _hints
     from cudasnap import aio
-    from cudasnap._compile import compile, compile_many
+    from cudasnap._compile import compile
+    from cudasnap._compile_many import compile_many
     from cudasnap._home import build_env, cuda_home
     from cudasnap._inventory import get_snapshot, refresh
     from cudasnap._job import Job
@@ -68,7 +65,8 @@ _MODULES = {
     "_inventory": "get_snapshot refresh",
     "_load": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
-    "_compile": "compile compile_many",
+    "_compile": "compile",
+    "_compile_many": "compile_many",
     "_job": "Job",
     "_program": "Program",
     "_runtime.kernel": "Kernel",
@@ -100,43 +98,12 @@ def __dir__() -> list[str]:
 # fork: waiting there for an import deadlocks with the fork handlers of `logging` and others.
 
 
-class _InterruptedImports:
-    """An import hook that runs each half-imported module again, in the module object that it already has.
-
-    A new object would lack the submodules that had finished, and they would still refer to the old one.
-    """
-
-    def __init__(self) -> None:
-        self.modules: dict[str, tuple[ModuleType, ModuleSpec, Any]] = {}  # each with its spec and loader
-
-    def add(self, module: "ModuleType", spec: "ModuleSpec") -> None:
-        self.modules[spec.name] = module, spec, spec.loader
-        if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name not in self.modules:
-            return None
-        _, spec, _ = self.modules[name]
-        spec.loader = self  # type: ignore[assignment]
-        return spec
-
-    def create_module(self, spec: "ModuleSpec") -> "ModuleType":
-        module, _, spec.loader = self.modules.pop(spec.name)
-        return module
-
-    def exec_module(self, module: "ModuleType") -> None:
-        """importlib requires this method, but calls the real loader's, which `create_module` puts back."""
-
-
-_interrupted_imports = _InterruptedImports()
-
-
 def _release_imports_of_other_threads() -> None:
     """Runs in a forked child, where only the thread that forked is alive."""
     locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
     this_thread = _thread.get_ident()
     abandoned = [name for name, lock in list(locks.items()) if getattr(lock(), "owner", 0) != this_thread]
+    half_run = []
     # Submodules come first, while their packages are still in sys.modules.
     for name in sorted(abandoned, reverse=True):
         locks.pop(name, None)
@@ -148,9 +115,13 @@ def _release_imports_of_other_threads() -> None:
         if getattr(spec, "_initializing", False):
             del sys.modules[name]
             if hasattr(module, "__builtins__"):  # its Python code had started to run
-                _interrupted_imports.add(module, spec)
+                half_run.append((module, spec))
         elif package in sys.modules:
             vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
+    if half_run:
+        from cudasnap._rerun import rerun_in_place
+
+        rerun_in_place(half_run)
     if abandoned and sys.version_info < (3, 13):
         # When msgspec's extension starts a second time, it calls PyState_FindModule, which in these versions
         # can read one slot past the end of a list. Loading any other module of its kind lengthens that list.

@@ -12,7 +12,8 @@ import sys
 
 _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_DYNAMIC = 1, 2
-_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_TAGS_READ = _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_ELF_ROW_WORDS = 7  # the loader refuses program headers of any other size
 _RTLD_DI_LINKMAP = 2
 _LONGEST_TEXT = 4096
 _READ_AHEAD = 2 * _LONGEST_TEXT  # so that one read serves all the names that a library needs
@@ -114,15 +115,15 @@ class _LibraryFile:
 
     def _read_elf(self) -> None:
         header = self._read(0, 64)
-        row_size, count = _number(header, 54, 2), _number(header, 56, 2)
+        table = self._read(_number(header, 32, 8), _ELF_ROW_WORDS * 8 * _number(header, 56, 2))
         dynamic = b""
-        for row in _rows(self._read(_number(header, 32, 8), row_size * count), row_size):
-            kind, offset, size = _number(row, 0, 4), _number(row, 8, 8), _number(row, 32, 8)
+        for kind_and_flags, offset, address, _, size, _, _ in _rows_of_words(table, _ELF_ROW_WORDS):
+            kind = kind_and_flags & 0xFFFFFFFF
             if kind == _PT_LOAD:
-                self._add_mapped(_number(row, 16, 8), offset, size)
+                self._add_mapped(address, offset, size)
             elif kind == _PT_DYNAMIC:
                 dynamic = self._read(offset, size)
-        tags = [(_number(row, 0, 8), _number(row, 8, 8)) for row in _rows(dynamic, 16)]
+        tags = [(tag, value) for tag, value in _rows_of_words(dynamic, 2) if tag in _TAGS_READ]
         strings = dict(tags).get(_DT_STRTAB, 0)
         for tag, value in tags:
             if tag == _DT_NEEDED:
@@ -178,6 +179,12 @@ def _rows(table: bytes, size: int) -> list[bytes]:
     return [table[start : start + size] for start in range(0, len(table), size or 1)]
 
 
+def _rows_of_words(table: bytes, width: int) -> "zip[tuple[int, ...]]":
+    """The whole rows of a table of 64-bit numbers. This is several times quicker than `_number` for each."""
+    words = iter(memoryview(table)[: len(table) // 8 * 8].cast("Q"))
+    return zip(*[words] * width, strict=False)
+
+
 def _find_cut_short(path: str) -> str | None:
     """The first file that is cut short among a library and all that the loader would open with it."""
     try:
@@ -224,7 +231,10 @@ def _cached_dirs(name: str) -> list[str]:
     """The directories in which the loader's cache lists a name. It holds each path as a C string."""
     try:
         with open("/etc/ld.so.cache", "rb", buffering=0) as file:
-            before_each = file.read().split(b"/" + os.fsencode(name) + b"\0")[:-1]
+            cache = file.read()
     except (FileNotFoundError, PermissionError):
         return []
-    return [os.fsdecode(before.rpartition(b"\0")[2]) for before in before_each]
+    directories, ending, end = [], b"/" + os.fsencode(name) + b"\0", -1
+    while (end := cache.find(ending, end + 1)) >= 0:
+        directories.append(os.fsdecode(cache[cache.rfind(b"\0", 0, end) + 1 : end]))
+    return directories

@@ -16,6 +16,7 @@ PATH_VARIABLES = (
     *("PROGRAMFILES", "SYSTEMROOT", "CUDASNAP_SNAPSHOT", "CUDASNAP_SYSROOT"),
 )
 SEARCH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
+_NAMED_VARIABLES = frozenset(PATH_VARIABLES + SEARCH_VARIABLES)
 OVERRIDE_PREFIXES = (
     *("CUDASNAP_LIBRARY_", "CUDASNAP_HEADERS_", "CUDASNAP_TOOL_"),
     *("CUDASNAP_STATIC_LIBRARY_", "CUDASNAP_BITCODE_"),
@@ -103,6 +104,8 @@ def _variables() -> dict[str, str]:
     env = os.environ
     found = {}
     for name in env:
+        if name not in _NAMED_VARIABLES and "CUDASNAP_" not in name:
+            continue  # nearly all of them, so this test is a quick one
         if name in PATH_VARIABLES or name.startswith(OVERRIDE_PREFIXES):
             found[name] = clean_path(env[name])
         elif name in SEARCH_VARIABLES:

@@ -1,5 +1,7 @@
 """The calls that take or give a whole `Snapshot`. They import msgspec, which a plain lookup never needs."""
 
+import zlib
+
 import cudasnap
 from cudasnap._entry import SNAPSHOTS, Answers, Entry, read_entry
 from cudasnap._host import Host, parse_cuda
@@ -64,7 +66,7 @@ def last_stored(cuda: str | None) -> "cudasnap.Snapshot | None":
 def snapshot_of(entry: Entry) -> "cudasnap.Snapshot":
     snapshot = _snapshots_by_body.get(entry.body)
     if snapshot is None:
-        snapshot = _snapshots_by_body[entry.body] = cudasnap.Snapshot.from_json(entry.body)
+        snapshot = _snapshots_by_body[entry.body] = cudasnap.Snapshot.from_json(zlib.decompress(entry.body))
     return snapshot
 
 

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
-from cudasnap import _compile, _inventory
+from cudasnap import _compile, _compile_many, _inventory
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._job import Job
 from cudasnap._program import Program
@@ -65,12 +65,12 @@ async def compile(*arguments: Any, **options: Any) -> Program:
     return await _run_cancellable(partial(_compile.finish, started))
 
 
-@_like(_compile.compile_many)
+@_like(_compile_many.compile_many)
 async def compile_many(
     jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: bool = False
 ) -> list[Program | Exception]:
     def run(cancellation: Cancellation) -> list[Program | Exception]:
-        finished = _compile.compile_each(jobs, workers, cancellation)
-        return _compile.in_order(finished, return_exceptions=return_exceptions)
+        finished = _compile_many.compile_each(jobs, workers, cancellation)
+        return _compile_many.in_order(finished, return_exceptions=return_exceptions)
 
     return await _run_cancellable(run)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
-from cudasnap._compile import compile_each
+from cudasnap._compile_many import compile_each
 from cudasnap._compiler.backends.interface import SOURCE_NAME
 from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, Job, parse_arch
 from cudasnap._program import Program

@@ -1,6 +1,7 @@
 """Working out, from a snapshot, every answer that a hit may be asked for."""
 
 import marshal
+import zlib
 from typing import Any, NamedTuple
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
@@ -81,7 +82,8 @@ class AnswerTables:
 
 
 def snapshot_entry(key: bytes, fingerprint: Fingerprint, snapshot: Snapshot, answers: AnswerTables) -> Entry:
-    return Entry(key, fingerprint, answers.to_records(), dumps(snapshot).encode())
+    # Compressed, because every hit reads and checksums the body, and few use it.
+    return Entry(key, fingerprint, answers.to_records(), zlib.compress(dumps(snapshot).encode()))
 
 
 def work_out_answers(snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False) -> AnswerTables:
