@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -50,7 +51,8 @@ class Launcher:
         self.signature = signature
         self.kernels: dict[int, LoadedKernel] = {}  # by device
         # Each launch takes a frame for itself, so that no thread sees another's arguments.
-        self.spare_frames: list[frame.Frame] = []
+        # A list would free and allocate its storage each time that its only frame was taken and returned.
+        self.spare_frames: deque[frame.Frame] = deque()
         self.submit = get_driver().launch_function()
         slots = "".join(map(frame.slot_format, signature.parameters))
         self._layout = struct.Struct("<" + frame.CONFIG + slots)
