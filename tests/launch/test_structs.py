@@ -92,6 +92,54 @@ def test_nested_structs_arrays_and_pointers_are_compared_field_by_field(gpu):
         nested(np.zeros((), wrong), out, **ONE)
 
 
+def test_padding_may_be_spelt_as_fields(gpu):
+    source = """
+        struct alignas(8) Point { float x, y; };
+        struct Body { int id; Point at; };
+        extern "C" __global__ void body(Body one, float* out) { *out = one.id + one.at.y; }
+    """
+
+    def padded(kind):
+        fields = ("id", kind), ("padding", ctypes.c_byte * 4), ("at", Pair)
+        return type("Body", (ctypes.Structure,), {"_fields_": fields})(id=1, at=Pair(2, 4))
+
+    body, out = gpu.kernel(source, "body"), gpu.array([0])
+    body(padded(ctypes.c_int), out, **ONE)
+    assert out.get() == [5]
+    with pytest.raises(TypeError, match=r"with \(int32, 2 x float32\), got \(float32, 4 x int8"):
+        body(padded(ctypes.c_float), out, **ONE)
+
+
+def test_a_pointer_to_pointers_takes_addresses_of_either_sign(gpu):
+    source = 'extern "C" __global__ void first(const float* const* rows, float* out) { *out = rows != 0; }'
+    first, out = gpu.kernel(source, "first"), gpu.array([0])
+    for dtype in ("u8", "i8"):
+        first(gpu.array([out.address], dtype), out, **ONE)
+    assert out.get() == [1]
+    with pytest.raises(TypeError, match="got float64"):
+        first(gpu.array([0], "f8"), out, **ONE)
+
+
+def test_containers_of_numbers_have_those_numbers_as_fields(machine):
+    source = """
+        #include <cuda_fp16.h>
+        #include <cuda/atomic>
+        #include <cuda/std/complex>
+        namespace cutlass {
+          class half_t { short bits; };
+          template <class T, int N, bool = true> class Array { T storage[N]; };
+        }
+        __global__ void k(cuda::atomic<int>*, cuda::std::complex<__half>*,
+                          cutlass::Array<cutlass::half_t, 4>*, cuda::atomic<short>*, cutlass::Array<dim3*, 2>*) {}
+    """
+    machine.use(*wheels.CU129)
+    fields = machine.run(f"""
+        kernel = cudasnap.compile({source!r}, "k", arch=80)["k"]
+        result = [parameter.fields for parameter in kernel.signature.parameters]
+    """)
+    assert fields == [["int32"], ["float16"] * 2, ["float16"] * 4, None, None]
+
+
 def test_a_class_whose_fields_cannot_be_read_takes_only_bytes_or_records(gpu):
     sealed, numbers, out = kernel(gpu, "sealed"), np.array([1, 2], "f4"), gpu.array([0])
     for good in (numbers.view("u1"), numbers.view(PAIR)):
@@ -165,7 +213,10 @@ struct HoldsAnything { float x; Anything any; };
 struct Boxed { Boxed() = default; __device__ Boxed(float) {} double d; };
 struct HoldsBoxed { Boxed boxed; };
 struct Reference { int i; const int& r; };
-__global__ void k(Mixed, Long*, TooLong*, Bits*, Variant*, HoldsAnything*, HoldsBoxed*, Reference*) {}
+struct Stride { __device__ Stride(int) {} int n; };
+struct Preset { float x; Stride stride{1}; };
+__global__ void k(Mixed, Long*, TooLong*, Bits*, Variant*, HoldsAnything*, HoldsBoxed*, Reference*,
+                  Preset*) {}
 """
 MIXED = ["float32", "float32", "int16", "float16", "float16", "pointer", "uint8", "uint8", "uint8", "int64"]
 NVRTC_11 = ("cuda-toolkit[nvrtc,cudart,nvcc,cccl]==11.8.0",)
@@ -179,7 +230,7 @@ def test_fields_are_read_in_every_standard_and_no_struct_breaks_the_probe(machin
         programs = [cudasnap.compile({AWKWARD!r}, "k", arch=80, options=[each]) for each in standards]
         result = [(each.log, [p.fields for p in each["k"].signature.parameters]) for each in programs]
     """)
-    assert results == 3 * [["", [MIXED, ["float32"] * 200, *[None] * 6]]]
+    assert results == 3 * [["", [MIXED, ["float32"] * 200, *[None] * 7]]]
 
 
 @pytest.mark.hip
@@ -195,4 +246,4 @@ def test_hiprtc_reports_fields(machine):
         result = [parameter.fields for parameter in program["k"].signature.parameters]
     """)
     assert fields.pop(4) == ["int32", "int32"]  # clang descends into a union's first member
-    assert fields == [[field for field in MIXED if field != "float16"], ["float32"] * 200, *[None] * 5]
+    assert fields == [[field for field in MIXED if field != "float16"], ["float32"] * 200, *[None] * 6]

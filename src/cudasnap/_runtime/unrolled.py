@@ -195,7 +195,9 @@ class _Writer:
         if len(devices()) == 1 and not self._by_protocol:
             return self._launch_on_any_device(options, device="0")
         all_alike = len({device.capability for device in devices()}) == 1
-        if all_alike and not self._device_claims and options.keys() == {"grid", "block"}:
+        # A framework has a current stream for each device, so with one in use the device must be known.
+        needs_device = self._device_claims or any(framework.is_in_use() for framework in FRAMEWORKS)
+        if all_alike and not needs_device and options.keys() == {"grid", "block"}:
             return self._launch_on_any_device(options, device=None)
         return self._launch_on_current_device(options)
 
@@ -249,8 +251,12 @@ class _Writer:
             in_use = next((framework for framework in FRAMEWORKS if framework.is_in_use()), None)
         shortcut = f"{self.bind(in_use.stream_getter())}({device})" if in_use else "0"
         modules = self.bind(sys.modules)
-        others = " or ".join(f"{each.module!r} in {modules}" for each in FRAMEWORKS if each is not in_use)
-        return f"({general} if {others} else {shortcut})"
+        has_added = " or ".join(
+            f"{each.module!r} in {modules} and {self.bind(each.is_in_use)}()"
+            for each in FRAMEWORKS
+            if each is not in_use
+        )
+        return f"({general} if {has_added} else {shortcut})"
 
     def add_exports(self) -> None:
         """These guards come last, since a producer may be given only a stream of its own device."""

@@ -83,11 +83,25 @@ def _parameter(element: _Element) -> Parameter:
     if dtype is None and size:
         dtype, lanes = dtypes.number_class(bare, size) or (None, 1)
     if dtype:
-        fields: tuple[str, ...] | None = ("char" if bare == "char" else dtype,) * lanes
+        field = "pointer" if _is_pointer(element.spelling) else "char" if bare == "char" else dtype
+        fields: tuple[str, ...] | None = (field,) * lanes
     else:
         fields = dtypes.wrapped_fields(bare, size) or dtypes.struct_fields(element.field_spellings, size)
-    pointer, const = bool(element.pointer), bool(element.const)
-    return Parameter(None, _declared_type(element), pointer, const, dtype, lanes, size, alignment, fields)
+    return Parameter(
+        name=None,
+        type=_declared_type(element),
+        pointer=bool(element.pointer),
+        const=bool(element.const),
+        dtype=dtype,
+        lanes=lanes,
+        size=size,
+        alignment=alignment,
+        fields=fields,
+    )
+
+
+def _is_pointer(spelling: str) -> bool:
+    return f"*{demangle.HOLE}" in spelling
 
 
 def _declared_type(element: _Element) -> str:

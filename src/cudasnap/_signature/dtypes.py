@@ -77,6 +77,10 @@ _WRAPPERS = {
     "c10::Float8_e5m2": ("float8_e5m2", 1),
     "float16": ("float16", 1),  # CuPy's
 }
+# Templates of CCCL and CUTLASS that hold only numbers. The groups are the name, the number and any length.
+_CONTAINER = re.compile(
+    r"(?:cuda|cutlass)::(?:\w+::)*(array|Array|AlignedArray|atomic|complex)<([\w: ]+)(?:, (\d+))?(?:, \w+)?>"
+)
 
 
 def number_class(spelling: str, size: int) -> tuple[str, int] | None:
@@ -92,11 +96,18 @@ def number_class(spelling: str, size: int) -> tuple[str, int] | None:
 
 def wrapped_fields(spelling: str, size: int) -> tuple[str, ...] | None:
     """The numbers in a well-known class whose own fields would only say how it stores them."""
-    if spelling not in _WRAPPERS:
+    if container := _CONTAINER.fullmatch(spelling):
+        template, number, length = container.groups()
+        repeats = {"atomic": 1, "complex": 2}.get(template) or int(length or 0)
+        dtype, count = _WRAPPERS.get(number) or _NUMBER_CLASSES.get(number) or (BUILTIN_DTYPES.get(number), 1)
+        fields = ("char" if number == "char" else dtype,) * count * repeats if dtype else ()
+    elif spelling in _WRAPPERS:
+        dtype, count = _WRAPPERS[spelling]
+        fields = (dtype,) * count
+    else:
         return None
-    dtype, count = _WRAPPERS[spelling]
-    # A user's own `float16` may well be a vector of sixteen floats.
-    return (dtype,) * count if count * _bytes_in(dtype) == size else None
+    # A user's own `float16` may well be a vector of sixteen floats, and an atomic char takes four bytes.
+    return fields if fields and sum(map(_bytes_in, fields)) == size else None
 
 
 def struct_fields(spellings: list[str], size: int) -> tuple[str, ...] | None:

@@ -54,6 +54,7 @@ template <class __t> struct __cs_size<__t, decltype(void(sizeof(__t[1])))> {
 #   type, so it is accepted only by a class that can be constructed from anything. That ends the search.
 # - `__cs_run` adds fields of the picked type, in steps that double, which keeps long arrays cheap. It
 #   gives up after 256 fields, since the compiler's time grows with the square of the count.
+# - `__cs_end` makes sure that no field is left. One that has no default constructor refuses `{}`.
 #
 # Nothing here is evaluated, so no struct can turn the probe into a compile error.
 _FIELDS = """\
@@ -82,8 +83,14 @@ template <class __t, class... __f, class __u, class... __r>
 struct __cs_pick<__t, __cs_list<__f...>, decltype(void(__t{__cs_only<__f>()..., __cs_only<__u>()})), __u,
                  __r...>
     : __cs_run<__t, !__is_empty(__u), __cs_list<__f..., __u>, __cs_list<__u>> {};
+struct __cs_any { template <class __f> __device__ operator __f() &&; };
+template <class __t, class __found, class = void> struct __cs_end { typedef __found __is; };
+template <class __t, class... __f>
+struct __cs_end<__t, __cs_list<__f...>, decltype(void(__t{__cs_only<__f>()..., __cs_any()}))> {
+  typedef void __is;
+};
 template <class __t, class __found, class __x>
-struct __cs_fields<__t, 1, __found, __x> { typedef __found __is; };
+struct __cs_fields<__t, 1, __found, __x> : __cs_end<__t, __found> {};
 template <class __t, class... __f>
 struct __cs_fields<__t, 1, __cs_list<__f...>, decltype(void(__t{__cs_only<__f>()..., {}}))>
     : __cs_pick<__t, __cs_list<__f...>, void, __cs_list<>, decltype(0.f), decltype(0), void*, decltype(0.),

@@ -25,6 +25,8 @@ _ALSO_FITS = {
     "int8": ("char", "bool"),
     "uint8": ("char", "bool"),
 }
+# ctypes has no void field, and spells padding as an array of bytes.
+_PADDING = (VOID, "char", "int8", "uint8")
 
 
 @functools.lru_cache(maxsize=64)
@@ -116,11 +118,24 @@ def record_fits(parameter: Parameter, fields: Fields | None) -> bool:
     expected = parameter.fields
     if expected is None or fields is None or fields == expected:
         return True
+    if _has_all(expected, fields):
+        return True
     if VOID not in fields:
-        return len(fields) == len(expected) and all(map(_fits, expected, fields))
-    # A void field may be padding, or may stand for some fields. The others must still come in order.
-    remaining = iter(expected)
-    return all(any(_fits(field, given) for field in remaining) for given in fields if given != VOID)
+        return False
+    # A void field may stand for some of the struct's fields. The others must still come in order.
+    unmatched = iter(expected)
+    return all(any(_fits(field, given) for field in unmatched) for given in fields if given != VOID)
+
+
+def _has_all(expected: Fields, fields: Fields) -> bool:
+    """Whether `fields` is `expected` with padding: bytes between the fields, or anything after the last."""
+    matched = 0
+    for given in fields:
+        if matched < len(expected) and _fits(expected[matched], given):
+            matched += 1
+        elif matched < len(expected) and given not in _PADDING:
+            return False
+    return matched == len(expected)
 
 
 def listed(fields: Fields | None) -> str:
