@@ -130,7 +130,8 @@ def test_containers_of_numbers_have_those_numbers_as_fields(machine):
           template <class T, int N, bool = true> class Array { T storage[N]; };
         }
         __global__ void k(cuda::atomic<int>*, cuda::std::complex<__half>*,
-                          cutlass::Array<cutlass::half_t, 4>*, cuda::atomic<short>*, cutlass::Array<dim3*, 2>*) {}
+                          cutlass::Array<cutlass::half_t, 4>*, cuda::atomic<short>*,
+                          cutlass::Array<dim3*, 2>*) {}
     """
     machine.use(*wheels.CU129)
     fields = machine.run(f"""

@@ -25,8 +25,8 @@ class Device:
 
 
 @functools.cache
-def get_driver() -> Driver:
-    """The driver, ready for launches."""
+def ready_driver() -> Driver:
+    """The driver, initialised and ready for launches. `loaded_driver` gives it without initialising it."""
     driver = loaded_driver()
     driver.prepare_to_launch()
     return driver
@@ -34,11 +34,11 @@ def get_driver() -> Driver:
 
 @functools.cache
 def devices() -> tuple[Device, ...]:
-    return tuple(map(_describe, range(get_driver().device_count())))
+    return tuple(map(_describe, range(ready_driver().device_count())))
 
 
 def _describe(index: int) -> Device:
-    driver = get_driver()
+    driver = ready_driver()
     read = functools.partial(driver.device_attribute, index)
     return Device(
         index=index,
@@ -58,24 +58,24 @@ class CurrentContext:
 
     def __init__(self, context: int) -> None:
         self._context = context
-        self._previous = get_driver().current_context()
+        self._previous = ready_driver().current_context()
 
     def __enter__(self) -> None:
         if self._context != self._previous:
             try:
-                get_driver().set_context(self._context)
+                ready_driver().set_context(self._context)
             except BaseException:  # a signal handler may raise just after the change
                 self.__exit__()
                 raise
 
     def __exit__(self, *exception: object) -> None:
         if self._context != self._previous:
-            get_driver().set_context(self._previous)
+            ready_driver().set_context(self._previous)
 
 
 def context_for(device: Device) -> int:
     """The caller's context if it is on this device, as for the CUDA runtime; else the primary context."""
-    driver = get_driver()
+    driver = ready_driver()
     if driver.current_device() == device.index:
         return driver.current_context()
     return driver.primary_context(device.index)
@@ -83,4 +83,4 @@ def context_for(device: Device) -> int:
 
 def device_of_context(context: int) -> int | None:
     with CurrentContext(context):
-        return get_driver().current_device()
+        return ready_driver().current_device()

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-__all__ = ["LEGACY_STREAM", "PER_THREAD_STREAM", "Driver", "DriverError", "loaded_driver"]
-
 LEGACY_STREAM = 1  # another name for stream 0
 PER_THREAD_STREAM = 2  # handles up to this one mean a default stream of whichever context is current
+# INVALID_CONTEXT, INVALID_HANDLE and CONTEXT_IS_DESTROYED. Such a launch may work in the right context.
+WRONG_CONTEXT_STATUSES = (201, 400, 709)
 
 _STUB_LIBRARY = 34  # CUDA_ERROR_STUB_LIBRARY
 _DEVICE_MEMORY = 2  # CU_MEMORYTYPE_DEVICE

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cudasnap._runtime import frame, streams
 from cudasnap._runtime.arguments.arrays import Array, check_array
 from cudasnap._runtime.arguments.frameworks import owner_of
-from cudasnap._runtime.arguments.pointers import export, read_pointer
+from cudasnap._runtime.arguments.pointers import export_for_stream, read_pointer
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.arguments.values import pack_value
-from cudasnap._runtime.contexts import CurrentContext, get_driver
+from cudasnap._runtime.contexts import CurrentContext, ready_driver
+from cudasnap._runtime.driver import WRONG_CONTEXT_STATUSES
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap._runtime.module import LoadedKernel, load_kernel
 from cudasnap._runtime.placement import Placement, place
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OPTIONS = ("grid", "block", "stream", "shared_mem", "cluster", "cooperative", "device")
-# INVALID_CONTEXT, INVALID_HANDLE and CONTEXT_IS_DESTROYED: the right context, made current, may cure them.
-_WRONG_CONTEXT = (201, 400, 709)
 
 
 @dataclass(slots=True)
@@ -53,16 +52,16 @@ class Launcher:
         # Each launch takes a frame for itself, so that no thread sees another's arguments.
         # A list would free and allocate its storage each time that its only frame was taken and returned.
         self.spare_frames: deque[frame.Frame] = deque()
-        self.submit = get_driver().launch_function()
+        self.submit = ready_driver().launch_function()
         slots = "".join(map(frame.slot_format, signature.parameters))
         self._layout = struct.Struct("<" + frame.CONFIG + slots)
 
-    def launch(self, arguments: Sequence[Any], options: dict[str, Any], refused: int = 0) -> None:
+    def launch(self, arguments: Sequence[Any], options: dict[str, Any], refusal: int = 0) -> None:
         """Check and queue a launch.
 
-        `refused` is the driver's status if the fast path has tried it. The checks then find the cause.
+        `refusal` is the driver's status if the fast path has tried it. The checks then find the cause.
         """
-        self._check_then(arguments, options, lambda launch: self._queue(launch, refused))
+        self._check_then(arguments, options, lambda launch: self._queue(launch, refusal))
 
     def check(self, arguments: Sequence[Any], options: dict[str, Any]) -> None:
         """Raise what `launch` would raise before it queued anything."""
@@ -140,10 +139,10 @@ class Launcher:
             device.index, load_kernel(self.program, self.expression, self.signature, device)
         )
 
-    def _queue(self, launch: _Launch, refused: int) -> None:
-        status = self._submit(launch) if not refused or refused in _WRONG_CONTEXT else refused
+    def _queue(self, launch: _Launch, refusal: int) -> None:
+        status = self._submit(launch) if not refusal or refusal in WRONG_CONTEXT_STATUSES else refusal
         if status:
-            error = get_driver().launch_error(status)
+            error = ready_driver().launch_error(status)
             if error.status == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
                 raise too_many_blocks(self.signature.name, launch.shape, launch.kernel)
             raise error
@@ -175,7 +174,7 @@ class Launcher:
 def make_ready(parameter: Parameter, value: object, array: Array, stream: int) -> Array:
     """The array read from `value`: exported, checked, and with its producer's work ahead of `stream`."""
     if array.awaits_export:
-        array = export(value, stream)
+        array = export_for_stream(value, stream)
     check_array(parameter, array)
     if array.producer_stream is not None:
         streams.wait_for(array.producer_stream, stream)

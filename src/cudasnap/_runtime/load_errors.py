@@ -5,7 +5,7 @@ import struct
 from typing import TYPE_CHECKING
 
 from cudasnap._release import Release
-from cudasnap._runtime.contexts import Device, get_driver
+from cudasnap._runtime.contexts import Device, ready_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap.errors import LaunchError
 
@@ -36,7 +36,7 @@ def explain_load_failure(name: str, program: "Program", device: Device, error: D
         )
     if error.status not in _BAD_BINARY:
         return error
-    trial_status, log = get_driver().trial_load(program.binary)
+    trial_status, log = ready_driver().trial_load(program.binary)
     status = trial_status or error.status
     cause, hint = _cause(program, device, status)
     return LaunchError(f"{name} cannot be loaded ({status}): {cause}", hint, log.splitlines())
@@ -44,7 +44,7 @@ def explain_load_failure(name: str, program: "Program", device: Device, error: D
 
 def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
     """What is wrong, and the next step."""
-    major, minor = get_driver().cuda_release()
+    major, minor = ready_driver().cuda_release()
     supports = f"the driver supports CUDA {major}.{minor}"
     made_by = _compiler_release(program.binary)
     is_ptx = program.output == "ptx"

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cudasnap._runtime.contexts import Device, get_driver
+from cudasnap._runtime.contexts import Device, ready_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap._runtime.load_errors import explain_load_failure
 from cudasnap._signature.decode import read_signature
@@ -36,7 +36,7 @@ class LoadedKernel:
     max_dynamic_shared: int  # raised by opting in
 
     def set_attribute(self, name: str, value: int) -> None:
-        get_driver().set_kernel_attribute(self.handle, self.device.index, name, value)
+        ready_driver().set_kernel_attribute(self.handle, self.device.index, name, value)
 
 
 def check_launchable(program: "Program", name: str) -> None:
@@ -55,12 +55,12 @@ def check_launchable(program: "Program", name: str) -> None:
 
 def load_kernel(original: "Program", expression: str, signature: Signature, device: Device) -> LoadedKernel:
     """Load the kernel that `expression` names into the current context, which is on `device`."""
-    driver = get_driver()
+    driver = ready_driver()
     program = original.for_device(device.capability)
-    lowered_name, probe = program.symbols(expression)
+    symbol = program.symbols(expression)
     if program is not original:
         # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
-        other = read_signature(expression, probe, program.source)
+        other = read_signature(expression, symbol.signature, program.source)
         if not other.has_layout_of(signature):
             raise LaunchError(
                 f"{signature.name} has other parameters on {device}: {other}, not {signature}"
@@ -68,7 +68,7 @@ def load_kernel(original: "Program", expression: str, signature: Signature, devi
                 f'compile it separately for that device, with arch="{program.arch}"',
             )
     try:
-        handle = driver.get_kernel(_module_of(program), lowered_name)
+        handle = driver.get_kernel(_module_of(program), symbol.lowered)
     except DriverError as error:
         raise explain_load_failure(signature.name, program, device, error) from None
     return LoadedKernel(
@@ -85,5 +85,5 @@ def _module_of(program: "Program") -> object:
     identity = program.identity
     with _locks.setdefault(os.getpid(), threading.Lock()):
         if identity not in _modules:
-            _modules[identity] = get_driver().load_module(program.binary)
+            _modules[identity] = ready_driver().load_module(program.binary)
         return _modules[identity]

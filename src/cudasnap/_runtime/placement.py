@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cudasnap._runtime.arguments.arrays import Array
-from cudasnap._runtime.contexts import Device, context_for, device_of_context, devices, get_driver
+from cudasnap._runtime.contexts import Device, context_for, device_of_context, devices, ready_driver
 from cudasnap._runtime.driver import PER_THREAD_STREAM
 from cudasnap._runtime.shape import whole_number
 from cudasnap._runtime.streams import read_stream
@@ -31,7 +31,7 @@ def place(signature: Signature, arrays: dict[int, Array], stream: object, device
     if stream is not None:
         handle, stream_device = read_stream(stream)
         if handle > PER_THREAD_STREAM:
-            context = get_driver().stream_context(handle)
+            context = ready_driver().stream_context(handle)
             stream_device = device_of_context(context)
         if stream_device is not None:
             claims.setdefault(stream_device, "the stream")
@@ -54,13 +54,13 @@ def place(signature: Signature, arrays: dict[int, Array], stream: object, device
 def _device_index(device: Any) -> int:
     """The index of a device that is given as an int, or as a device of torch, CuPy or cuda.core."""
     if getattr(device, "type", None) == "cuda":
-        return int(device.index if device.index is not None else get_driver().current_device() or 0)
+        return int(device.index if device.index is not None else ready_driver().current_device() or 0)
     return whole_number("device", getattr(device, "device_id", getattr(device, "id", device)), least=0)
 
 
 def _default_device(arrays: dict[int, Array]) -> int:
     """The current device. A new thread has none, so there the addresses decide."""
-    driver = get_driver()
+    driver = ready_driver()
     current = driver.current_device()
     if current is not None:
         return current

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from cudasnap._runtime.contexts import CurrentContext, context_for, devices, get_driver
+from cudasnap._runtime.contexts import CurrentContext, context_for, devices, ready_driver
 from cudasnap._runtime.kernel import Kernel
 from cudasnap.errors import LaunchError
 
@@ -18,7 +18,7 @@ _COUNT = 1000
 
 def run(kernel: Kernel) -> str:
     """Launch the kernel, verify what it computed, and return the device's name."""
-    driver = get_driver()
+    driver = ready_driver()
     device = devices()[driver.current_device() or 0]
     values = (ctypes.c_float * _COUNT)(*range(_COUNT))
     host, size = ctypes.addressof(values), ctypes.sizeof(values)

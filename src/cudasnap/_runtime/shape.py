@@ -4,7 +4,7 @@ import math
 import numbers
 from dataclasses import dataclass
 
-from cudasnap._runtime.contexts import get_driver
+from cudasnap._runtime.contexts import ready_driver
 from cudasnap._runtime.module import LoadedKernel
 from cudasnap.errors import BadTypeError, BadValueError, LaunchError
 
@@ -99,7 +99,7 @@ def _excess(shape: Shape, kernel: LoadedKernel) -> tuple[str, str] | None:
 
 def too_many_blocks(name: str, shape: Shape, kernel: LoadedKernel) -> LaunchError:
     """The error for a cooperative grid whose blocks cannot all be resident."""
-    each = get_driver().blocks_per_multiprocessor(kernel.handle, math.prod(shape.block), shape.shared_mem)
+    each = ready_driver().blocks_per_multiprocessor(kernel.handle, math.prod(shape.block), shape.shared_mem)
     return LaunchError(
         f"{name} cannot run on {kernel.device}: a cooperative grid of {math.prod(shape.grid)} blocks is "
         f"over the limit of {each * kernel.device.multiprocessors}",

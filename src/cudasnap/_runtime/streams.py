@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework
-from cudasnap._runtime.arguments.objects import is_instance, shown
+from cudasnap._runtime.arguments.objects import describe_value, is_instance
 from cudasnap._runtime.arguments.pointers import raw_address
-from cudasnap._runtime.contexts import get_driver
+from cudasnap._runtime.contexts import ready_driver
 from cudasnap._runtime.driver import LEGACY_STREAM
 from cudasnap.errors import BadTypeError, BadValueError
 
@@ -30,9 +30,9 @@ def read_stream(stream: Any) -> tuple[int, int | None]:
     elif type(stream).__name__ in ("CUstream", "cudaStream_t"):
         handle = int(stream)
     elif (handle := raw_address(stream)) is None:
-        raise BadTypeError(f"stream must be a stream object or a handle, not {shown(stream)}")
+        raise BadTypeError(f"stream must be a stream object or a handle, not {describe_value(stream)}")
     if not 0 <= handle < 1 << 64:
-        raise BadValueError(f"stream {shown(handle)} is not a handle")
+        raise BadValueError(f"stream {describe_value(handle)} is not a handle")
     return int(handle), None
 
 
@@ -60,7 +60,7 @@ def current_stream(device: int, array_owners: Iterable[Framework] = ()) -> int:
 
 def wait_for(producer: int, stream: int) -> None:
     """Hold later work on `stream` until the work on the stream `producer` is done."""
-    driver = get_driver()
+    driver = ready_driver()
     # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.
     producer, stream = producer or LEGACY_STREAM, stream or LEGACY_STREAM
     if producer == stream:

@@ -18,7 +18,7 @@ from cudasnap._runtime import frame, streams
 from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework, owner_of
 from cudasnap._runtime.arguments.pointers import raw_address, read_through_protocol
 from cudasnap._runtime.arguments.values import STRUCT_CODES, pack_value
-from cudasnap._runtime.contexts import devices, get_driver
+from cudasnap._runtime.contexts import devices, ready_driver
 from cudasnap._runtime.driver import PER_THREAD_STREAM
 from cudasnap._runtime.launcher import Launcher, make_ready
 from cudasnap._signature.parameters import Parameter
@@ -214,7 +214,7 @@ class _Writer:
     def _launch_on_current_device(self, options: dict[str, Any]) -> str:
         """The launch is fast only if everything in it is on the current device."""
         # With no context the driver gives no device, and the full checks choose one.
-        ask = self.bind(get_driver().current_device_function())
+        ask = self.bind(ready_driver().current_device_function())
         self.guards[:0] = [
             f"not (asked := {ask}())[0]",
             f"(kernel := {self.bind(self._kernels.get)}(here := int(asked[1])))",
@@ -298,12 +298,12 @@ def _struct_agrees(parameter: Parameter, value: object) -> bool:
 
 
 def _is_in_current_context(stream: int) -> bool:
-    driver = get_driver()
+    driver = ready_driver()
     return stream <= PER_THREAD_STREAM or driver.stream_context(stream) == driver.current_context()
 
 
 def _stream_of_current_device() -> int:
-    device = get_driver().current_device()
+    device = ready_driver().current_device()
     if device is None:
         raise _GuardFailed
     return streams.current_stream(device)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from cudasnap._entry import DIGEST_SIZE, bucket_dir
 from cudasnap._store import usage
 from cudasnap._store.lock import try_lock
+from cudasnap._store.temporary import is_hex, is_temporary_suffix
 from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
@@ -67,7 +68,7 @@ def users_directories() -> list[str]:
     for bucket in (HEADERS, TOOLKITS):
         for child in _children(bucket_dir(bucket)):
             with suppress(OSError):
-                is_named_like_tree = _is_hex(child.name.partition(".")[0], DIGEST_SIZE)
+                is_named_like_tree = is_hex(child.name.partition(".")[0], DIGEST_SIZE)
                 if is_named_like_tree and child.is_dir() and not _role_of_directory(child):
                     paths.append(child.path)
     return sorted(paths)
@@ -87,11 +88,11 @@ def after_write(path: str, size: int) -> None:
         _, busy = _remove_free_locks(items)
         kept, evicted = _split_by_use(_evictable(items, busy), limit, TARGET_FILL, keep=path)
         _remove_all([*_abandoned(items, busy), *evicted])
-        usage.record(sum(item.size for item in kept), len(kept))
+        usage.add_to_tally(sum(item.size for item in kept), len(kept))
 
 
 def prune(limit: int, *, toolkits: bool = False) -> tuple[list[Item], list[OSError]]:
-    """Remove leftovers, then the oldest items down to `limit` bytes. Returns those, and the failures.
+    """Remove leftovers, then the oldest items down to `limit` bytes. Returns what went, and the failures.
 
     Toolkits go only if `toolkits` asks for that, since build directories and built programs name their paths.
     """
@@ -189,9 +190,9 @@ def _remove(item: Item) -> None:
 
 def _role_of_file(child: os.DirEntry[str]) -> "Role | None":
     name, extension, suffix = child.name.partition(".entry")
-    if not (extension and _is_hex(name, DIGEST_SIZE) and child.is_file(follow_symlinks=False)):
+    if not (extension and is_hex(name, DIGEST_SIZE) and child.is_file(follow_symlinks=False)):
         return None
-    if _is_temporary(suffix):
+    if is_temporary_suffix(suffix):
         return "temporary"
     return "data" if not suffix else "lock" if suffix == ".lock" else None
 
@@ -200,22 +201,13 @@ def _role_of_directory(child: os.DirEntry[str]) -> "Role | None":
     from cudasnap._store import trees  # most caches hold no tree, and a first write need not import this
 
     name, suffix = child.name[:DIGEST_SIZE], child.name[DIGEST_SIZE:]
-    if not (_is_hex(name, DIGEST_SIZE) and child.is_dir(follow_symlinks=False)):
+    if not (is_hex(name, DIGEST_SIZE) and child.is_dir(follow_symlinks=False)):
         return None
-    if _is_temporary(suffix):
+    if is_temporary_suffix(suffix):
         return "temporary" if trees.is_unfinished(child.path) else None
     if not trees.is_published(child.path):
         return None
     return "data" if not suffix else "displaced" if suffix.startswith(trees.KEPT) else None
-
-
-def _is_temporary(suffix: str) -> bool:
-    """Whether this is what `temporary_name` adds to a name."""
-    return suffix.startswith(".") and suffix.endswith(".tmp") and _is_hex(suffix[1 : -len(".tmp")], 12)
-
-
-def _is_hex(text: str, length: int) -> bool:
-    return len(text) == length and not text.strip("0123456789abcdef")
 
 
 def _children(directory: str | None) -> list[os.DirEntry[str]]:

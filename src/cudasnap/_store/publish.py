@@ -1,4 +1,4 @@
-"""Writing the cache: publishing an entry by rename.
+"""Publishing an entry by rename.
 
 Nothing here raises for a cache that is full, read-only or missing. That costs time and nothing else.
 """
@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from cudasnap._entry import Entry, bucket_dir, entry_name, is_trusted, read_variable
-from cudasnap._store.files import temporary_name
 from cudasnap._store.lock import make_once
 from cudasnap._store.prune import after_write
+from cudasnap._store.temporary import temporary_name
 
 _CREATE_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 

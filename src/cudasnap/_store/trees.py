@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cudasnap._entry import digest, read_content
-from cudasnap._store.files import temporary_name
+from cudasnap._store.temporary import temporary_name
 
 INVENTORY = ".cudasnap-inventory"
 # The only entry of a temporary directory, in which a tree is filled. It tells such a directory from a user's.
@@ -61,7 +61,7 @@ def publish_tree(root: str, fill: Callable[[str], None], is_usable: Callable[[st
     try:
         os.mkdir(new, 0o755)
         fill(new)
-        write_inventory(new, {entry.path: describe(entry.name, entry.parent) for entry in _walk(new)})
+        write_inventory(new, {each.path: describe(each.name, each.parent) for each in _walk(new)})
         if not _rename(new, root) and not is_usable(root):
             with suppress(FileNotFoundError):  # another process moved it first
                 displaced = _move_aside(root)
@@ -73,7 +73,10 @@ def publish_tree(root: str, fill: Callable[[str], None], is_usable: Callable[[st
             with suppress(OSError):
                 _delete_inventoried(displaced)
             if os.path.lexists(displaced):
-                message = f"{root} was rebuilt. The files that cudasnap did not write are now in {displaced}"
+                message = (
+                    f"{root} was rebuilt, since it was damaged or another user could have written to it. "
+                    f"The files that cudasnap did not write are now in {displaced}"
+                )
                 warnings.warn(message, UserWarning, stacklevel=1)
 
 
@@ -84,7 +87,7 @@ def is_intact(root: str) -> bool:
     """
     try:
         sizes = {path: written.size for path, written in read_inventory(root).items()}
-        return bool(sizes) and sizes == {entry.path: _size(entry) for entry in _walk(root)}
+        return bool(sizes) and sizes == {each.path: _size(each) for each in _walk(root)}
     except OSError:
         return False
 
@@ -158,7 +161,7 @@ def replace_file(path: str, content: bytes) -> None:
             os.unlink(temporary)
 
 
-class _Entry(NamedTuple):
+class _WalkedPath(NamedTuple):
     """`path` is relative to the tree, with "/". `name` is relative to the descriptor `parent`, if any."""
 
     path: str
@@ -166,7 +169,7 @@ class _Entry(NamedTuple):
     parent: int | None
 
 
-def _walk(root: str) -> Iterator[_Entry]:
+def _walk(root: str) -> Iterator[_WalkedPath]:
     """Everything in a tree but its inventory, with a directory after its contents. No link is followed."""
     # Descriptors keep the walk inside the tree, even if another user swaps a directory for a link meanwhile.
     if sys.platform == "win32":
@@ -178,11 +181,11 @@ def _walk(root: str) -> Iterator[_Entry]:
         for name in (*files, *subdirectories):
             if prefix + name != INVENTORY:
                 usable_name = os.path.join(directory, name) if descriptor is None else name
-                yield _Entry(prefix + name, usable_name, descriptor)
+                yield _WalkedPath(prefix + name, usable_name, descriptor)
 
 
-def _size(entry: _Entry) -> int:
-    status = os.lstat(entry.name, dir_fd=entry.parent)
+def _size(found: _WalkedPath) -> int:
+    status = os.lstat(found.name, dir_fd=found.parent)
     return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
@@ -191,16 +194,16 @@ def _delete_inventoried(root: str) -> None:
     if os.path.islink(root) or not is_published(root):
         return
     inventory = read_inventory(root)
-    for entry in _walk(root):
-        written = inventory.get(entry.path)
+    for each in _walk(root):
+        written = inventory.get(each.path)
         with suppress(FileNotFoundError):  # another process is pruning too
-            if written is None or written != describe(entry.name, entry.parent):
+            if written is None or written != describe(each.name, each.parent):
                 continue
             if written.kind == "directory":
                 with suppress(OSError):  # it holds a file of the user's
-                    os.rmdir(entry.name, dir_fd=entry.parent)
+                    os.rmdir(each.name, dir_fd=each.parent)
             else:
-                os.unlink(entry.name, dir_fd=entry.parent)
+                os.unlink(each.name, dir_fd=each.parent)
     # Last, so that pruning can finish the work if this process is killed.
     os.unlink(os.path.join(root, INVENTORY))
     with suppress(OSError):

@@ -59,8 +59,8 @@ def claim_pruning(added: int, limit: int) -> bool:
     return True
 
 
-def record(size: int, entries: int) -> None:
-    """Count what a claimed pruning left."""
+def add_to_tally(size: int, entries: int) -> None:
+    """Count what is left after the pruning that `claim_pruning` asked for."""
     with suppress(OSError), open(_open_tally(), "wb") as file:
         file.write(b"%d %d 0\n" % (size, entries))
 

@@ -7,7 +7,7 @@ import sys
 from cudasnap._entry import is_trusted
 from cudasnap._store.reads import FileReads
 from cudasnap._store.trees import INVENTORY, Written, describe, read_inventory
-from cudasnap._toolkit.layout import Item, Tree, links_to_entries
+from cudasnap._toolkit.layout import Node, Tree, links_to_entries
 
 _FAT_TICK_SECONDS = 2
 
@@ -32,7 +32,7 @@ class Comparison:
         self.inventory: dict[str, Written] = {}
         self.reads = FileReads()
         self.matching: list[str] = []
-        self.missing: dict[str, Item] = {}
+        self.missing: dict[str, Node] = {}
         self.outdated: list[str] = []
         self.added: list[str] = []
         self.replaced: list[str] = []
@@ -61,7 +61,7 @@ class Comparison:
         for name in sorted(names - tree.keys()):
             self._examine_extra(prefix + name)
 
-    def _compare(self, path: str, item: Item, *, is_users: bool) -> None:
+    def _compare(self, path: str, item: Node, *, is_users: bool) -> None:
         """`is_users` says that the path is inside a directory which the user put in place of a link."""
         absolute = self.absolute(path)
         status = os.lstat(absolute)

@@ -43,7 +43,7 @@ class Home(NamedTuple):
 
 
 def make_home(snapshot: Snapshot) -> Home:
-    """The root for a snapshot that has a build set."""
+    """The toolkit root for a snapshot that has a build set."""
     try:
         root = _whole_toolkit(snapshot.build)
         return _use_tree(snapshot) if root is None else _use_toolkit(root, snapshot.platform)

@@ -14,7 +14,8 @@ from cudasnap._toolkit.paths import tree_directories
 from cudasnap._toolkit.write import fill_directory, write_by_rename
 from cudasnap.errors import CudaSnapError
 
-# One to mend `lib`, one for a `lib64` that is a copy of it, one for the inventory, and one to find it whole.
+# A round compares the tree with its layout, and then writes. At worst one round mends `lib`, one mends a
+# `lib64` that is a copy of it, one completes the inventory, and the last finds nothing to do.
 _MAX_ROUNDS = 4
 
 

@@ -17,8 +17,8 @@ PROFILE = "bin/nvcc.profile"
 STUB = "lib/stubs/libcuda.so"
 
 # A directory, a file's bytes, or the path that a link leads to.
-Item: TypeAlias = "Tree | bytes | str"
-Tree: TypeAlias = dict[str, Item]
+Node: TypeAlias = "Tree | bytes | str"
+Tree: TypeAlias = dict[str, Node]
 
 
 class Layout:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from cudasnap._entry import bucket_dir
+from cudasnap._store.prune import TOOLKITS
 from cudasnap._store.publish import writable_bucket
 
-BUCKET = "toolkits"
 _PUNCTUATION = frozenset("/._-+@~")
 
 
@@ -28,8 +28,8 @@ def is_shell_safe(path: str) -> bool:
 
 def tree_directories() -> Iterator[str]:
     """The directories to keep a tree in, best first. Each is created only when it is reached."""
-    if (cached := bucket_dir(BUCKET)) and is_shell_safe(cached):
-        writable_bucket(BUCKET)
+    if (cached := bucket_dir(TOOLKITS)) and is_shell_safe(cached):
+        writable_bucket(TOOLKITS)
         yield cached  # even if read-only, since it may have been filled before
     bases = [] if sys.platform == "win32" else ["/var/tmp"]
     with suppress(OSError):
@@ -40,7 +40,7 @@ def tree_directories() -> Iterator[str]:
 
 
 def is_in_cache(tree: str) -> bool:
-    return os.path.dirname(tree) == bucket_dir(BUCKET)
+    return os.path.dirname(tree) == bucket_dir(TOOLKITS)
 
 
 def _private_directory(base: str) -> str | None:

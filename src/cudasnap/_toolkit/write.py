@@ -5,9 +5,9 @@ import shutil
 import sys
 from contextlib import suppress
 
-from cudasnap._store.files import temporary_name
+from cudasnap._store.temporary import temporary_name
 from cudasnap._store.trees import replace_file
-from cudasnap._toolkit.layout import Item, Tree, links_to_entries
+from cudasnap._toolkit.layout import Node, Tree, links_to_entries
 
 # By its source, the copy that was made of a file. A library has several names, and one copy serves them all.
 _Copies = dict[str, str]
@@ -17,7 +17,7 @@ def fill_directory(directory: str, tree: Tree) -> None:
     _fill(directory, tree, {})
 
 
-def write_by_rename(path: str, item: Item) -> None:
+def write_by_rename(path: str, item: Node) -> None:
     """Add one item to a tree that is in use. Half of a copy would pass for a file of the user's."""
     temporary = temporary_name(path)
     try:
@@ -35,7 +35,7 @@ def _fill(directory: str, tree: Tree, copies: _Copies) -> None:
         _write(os.path.join(directory, name), tree[name], copies)
 
 
-def _write(path: str, item: Item, copies: _Copies) -> None:
+def _write(path: str, item: Node, copies: _Copies) -> None:
     if isinstance(item, dict):
         os.mkdir(path, 0o755)
         _fill(path, item, copies)

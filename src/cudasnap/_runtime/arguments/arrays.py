@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cudasnap._runtime.arguments.records import VOID, Fields, listed, numbers_fit, record_fits
+from cudasnap._runtime.arguments.fields import VOID, Fields, describe_fields, fields_fit, numbers_fit
 from cudasnap._signature.parameters import Parameter
 from cudasnap.errors import BadTypeError, BadValueError
 
@@ -85,7 +85,7 @@ def _fits(parameter: Parameter, dtype: str, array: Array) -> bool:
         if parameter.dtype in _DTYPES_WITHOUT_TYPESTR and array.fields is None:
             return array.itemsize in (parameter.size, parameter.size // parameter.lanes)
         has_fields = is_struct or parameter.lanes > 1
-        return has_fields and array.itemsize == parameter.size and record_fits(parameter, array.fields)
+        return has_fields and array.itemsize == parameter.size and fields_fit(parameter, array.fields)
     if is_struct:
         # torch has no structured dtypes, so structs come as a buffer of bytes, or as rows of numbers.
         return dtype == "uint8" or (array.nbytes % parameter.size == 0 and numbers_fit(parameter, dtype))
@@ -98,11 +98,11 @@ def _wrong_type(parameter: Parameter, array: Array) -> BadTypeError:
     given = array.dtype
     if given == VOID:
         given = f"records of {array.itemsize} bytes" + (
-            f" with {listed(array.fields)}" if array.fields else ""
+            f" with {describe_fields(array.fields)}" if array.fields else ""
         )
     if parameter.dtype:
         expected, hint = parameter.dtype, "convert the array, or view it as that type if its bits are meant"
     else:
-        expected = f"whole structs of {parameter.size} bytes with {listed(parameter.fields)}"
+        expected = f"whole structs of {parameter.size} bytes with {describe_fields(parameter.fields)}"
         hint = "pass an array with those fields, or view it as uint8 if its bits are meant"
     return BadTypeError(f"expected an array of {expected}, got {given} ({array.nbytes} bytes)", hint)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cudasnap._runtime.arguments.arrays import Array, not_on_gpu
+from cudasnap._runtime.arguments.fields import read_numpy_dtype
 from cudasnap._runtime.arguments.objects import is_instance
-from cudasnap._runtime.arguments.records import read_numpy_dtype
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap.errors import BadValueError
 

@@ -9,6 +9,6 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def shown(value: object) -> str:
-    """A short description of a value, for an error."""
+def describe_value(value: object) -> str:
+    """A few words for a value, to go in an error."""
     return reprlib.repr(value) if isinstance(value, int | float | str | None) else f"a {type(value).__name__}"

@@ -8,8 +8,8 @@ from typing import Any
 from cudasnap._runtime.arguments import dlpack
 from cudasnap._runtime.arguments.arrays import Array, not_on_gpu
 from cudasnap._runtime.arguments.frameworks import owner_of
-from cudasnap._runtime.arguments.interface import located, read_interface
-from cudasnap._runtime.arguments.objects import is_instance, shown
+from cudasnap._runtime.arguments.interface import read_interface, with_device
+from cudasnap._runtime.arguments.objects import describe_value, is_instance
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.driver import LEGACY_STREAM
 from cudasnap.errors import BadTypeError, BadValueError, ExplainedError
@@ -18,7 +18,7 @@ from cudasnap.errors import BadTypeError, BadValueError, ExplainedError
 def read_pointer(value: Any) -> Array:
     if (address := raw_address(value)) is not None:
         if not 0 <= address < 1 << 64:
-            raise BadValueError(f"{shown(address)} is not an address")
+            raise BadValueError(f"{describe_value(address)} is not an address")
         return Array(address)
     if framework := owner_of(value):
         return framework.read(value)
@@ -46,11 +46,11 @@ def read_through_protocol(value: Any) -> Array:
     """
     if _is_cuda_core_buffer(value.__class__):
         # Through DLPack it would claim to hold int8.
-        return located(Array(int(value.handle), nbytes=value.size), otherwise_in="host or freed")
+        return with_device(Array(int(value.handle), nbytes=value.size), otherwise_in="host or freed")
     if not hasattr(value, "__dlpack__"):
         if array := read_interface(value):
             return array
-        raise BadTypeError(f"expected a GPU array, an address or None, got {shown(value)}")
+        raise BadTypeError(f"expected a GPU array, an address or None, got {describe_value(value)}")
     try:
         kind, index = value.__dlpack_device__()
     except Exception as error:
@@ -60,7 +60,7 @@ def read_through_protocol(value: Any) -> Array:
         raise
     if kind == dlpack.CUDA:
         return _awaiting_export(index)
-    # numpy's own arrays go by their interface: its DLPack has no records and no bfloat16.
+    # numpy's own arrays go by their interface: its DLPack has no structs and no bfloat16.
     if kind in (dlpack.PINNED, dlpack.MANAGED) and not hasattr(value, "__array_interface__"):
         return _awaiting_export(None)
     if array := read_interface(value):
@@ -68,7 +68,7 @@ def read_through_protocol(value: Any) -> Array:
     raise not_on_gpu("host" if kind == dlpack.CPU else f"DLPack device type {int(kind)}")
 
 
-def export(value: Any, stream: int) -> Array:
+def export_for_stream(value: Any, stream: int) -> Array:
     """The array of a DLPack producer, for use on `stream`."""
     try:
         return dlpack.export(value, stream or LEGACY_STREAM)  # DLPack does not allow 0

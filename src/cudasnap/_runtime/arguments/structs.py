@@ -4,8 +4,17 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-from cudasnap._runtime.arguments import records
-from cudasnap._runtime.arguments.objects import shown
+from cudasnap._runtime.arguments.fields import (
+    VOID,
+    Fields,
+    describe_fields,
+    dtype_of_code,
+    fields_fit,
+    fields_of_ctype,
+    numbers_fit,
+    read_numpy_dtype,
+)
+from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._signature.parameters import Parameter
 from cudasnap.errors import BadTypeError, BadValueError
 
@@ -15,8 +24,8 @@ class _Data:
     """A value's bytes, and what it says that they hold."""
 
     content: bytes
-    dtype: str  # records.VOID for a record, and for plain bytes
-    fields: records.Fields | None = None
+    dtype: str  # VOID for a structured value, and for plain bytes
+    fields: Fields | None = None
 
 
 def pack_struct(parameter: Parameter, value: object) -> bytes:
@@ -27,14 +36,11 @@ def pack_struct(parameter: Parameter, value: object) -> bytes:
             f"expected {parameter.size} bytes, got {len(data.content)}",
             "a numpy dtype needs align=True to have a C struct's padding",
         )
-    if data.dtype == records.VOID:
-        fits = records.record_fits(parameter, data.fields)
-    else:
-        fits = records.numbers_fit(parameter, data.dtype)
+    fits = fields_fit(parameter, data.fields) if data.dtype == VOID else numbers_fit(parameter, data.dtype)
     if not fits:
-        given = records.listed(data.fields) if data.fields else data.dtype
+        given = describe_fields(data.fields) if data.fields else data.dtype
         raise BadTypeError(
-            f"expected a value with {records.listed(parameter.fields)}, got {given}",
+            f"expected a value with {describe_fields(parameter.fields)}, got {given}",
             "pass a value with those fields, or bytes if its bits are meant",
         )
     return data.content
@@ -42,7 +48,7 @@ def pack_struct(parameter: Parameter, value: object) -> bytes:
 
 def _read(parameter: Parameter, value: Any) -> _Data:
     if isinstance(value, ctypes.Structure | ctypes.Union):
-        return _Data(bytes(value), records.VOID, records.fields_of_ctype(type(value)))
+        return _Data(bytes(value), VOID, fields_of_ctype(type(value)))
     # numpy's buffers refuse some dtypes, such as 8-bit floats.
     if hasattr(value, "__array_interface__") and hasattr(value, "dtype"):
         return _read_numpy(value)
@@ -50,21 +56,21 @@ def _read(parameter: Parameter, value: Any) -> _Data:
         view = memoryview(value)
     except TypeError:
         raise BadTypeError(
-            f"expected a numpy or ctypes value of {parameter.size} bytes, got {shown(value)}"
+            f"expected a numpy or ctypes value of {parameter.size} bytes, got {describe_value(value)}"
         ) from None
     code = view.format.lstrip("@=<")
     if code in ("B", "c") and view.ndim:
-        return _Data(view.tobytes(), records.VOID)
+        return _Data(view.tobytes(), VOID)
     if isinstance(value, ctypes.Array) and len(code) > 1:
-        return _Data(view.tobytes(), records.VOID, records.fields_of_ctype(type(value)))
-    return _Data(view.tobytes(), records.dtype_of_code(code, view.itemsize) if len(code) == 1 else code)
+        return _Data(view.tobytes(), VOID, fields_of_ctype(type(value)))
+    return _Data(view.tobytes(), dtype_of_code(code, view.itemsize) if len(code) == 1 else code)
 
 
 def _read_numpy(value: Any) -> _Data:
     if value.dtype.hasobject or not value.dtype.isnative:
         raise BadTypeError(f"expected plain data in this machine's byte order, got dtype {value.dtype}")
-    dtype, fields = records.read_numpy_dtype(value.dtype)
+    dtype, fields = read_numpy_dtype(value.dtype)
     # An array of uint8 is plain bytes, but a single uint8 is a number.
     if dtype == "uint8" and value.ndim:
-        dtype = records.VOID
+        dtype = VOID
     return _Data(value.tobytes(), dtype, fields and fields * value.size)

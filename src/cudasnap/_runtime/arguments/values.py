@@ -8,7 +8,7 @@ import struct
 from fractions import Fraction
 from typing import Any
 
-from cudasnap._runtime.arguments.objects import shown
+from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._runtime.arguments.structs import pack_struct
 from cudasnap._signature.parameters import Parameter
 from cudasnap.errors import BadTypeError, BadValueError
@@ -47,22 +47,24 @@ def _pack_number(dtype: str, size: int, given: object) -> bytes:
     value = _unwrap(given)
     if "float" in dtype:
         if not isinstance(value, float | int | numbers.Real):
-            raise BadTypeError(f"expected a real number, got {shown(given)}")
+            raise BadTypeError(f"expected a real number, got {describe_value(given)}")
         try:
             if dtype in _FORMATS:
                 return _float_bits(float(value), *_FORMATS[dtype]).to_bytes(size, "little")
             return struct.pack("<" + STRUCT_CODES[dtype], float(value))
         except OverflowError:
-            raise BadValueError(f"{shown(value)} is too large for {dtype}") from None
+            raise BadValueError(f"{describe_value(value)} is too large for {dtype}") from None
     if size == 1 and dtype != "bool" and isinstance(value, bytes) and len(value) == 1:
         return value
     if not isinstance(value, int):
-        raise BadTypeError(f"expected {'a bool' if dtype == 'bool' else 'an integer'}, got {shown(given)}")
+        raise BadTypeError(
+            f"expected {'a bool' if dtype == 'bool' else 'an integer'}, got {describe_value(given)}"
+        )
     signed = dtype.startswith("int")
     end = 2 if dtype == "bool" else 1 << (8 * size - signed)
     start = -end if signed else 0
     if not start <= value < end:
-        raise BadValueError(f"{shown(value)} is outside the range {start} to {end - 1}")
+        raise BadValueError(f"{describe_value(value)} is outside the range {start} to {end - 1}")
     return value.to_bytes(size, "little", signed=signed)
 
 
@@ -97,7 +99,7 @@ def _lanes(parameter: Parameter, given: Any) -> list[object]:
             value = number.real, number.imag
     if not isinstance(value, tuple | list | ctypes.Array):
         raise BadTypeError(
-            f"expected {parameter.lanes} numbers in a tuple or a numpy array, got {shown(given)}"
+            f"expected {parameter.lanes} numbers in a tuple or a numpy array, got {describe_value(given)}"
         )
     if len(value) != parameter.lanes:
         raise BadValueError(f"expected {parameter.lanes} numbers, got {len(value)}")

@@ -1,7 +1,7 @@
 """Comparing the fields of a C++ struct with those of the data that is passed for it.
 
-A record is a value with fields: one of a structured numpy dtype, or a ctypes structure. Its fields are
-flattened to the dtype of each innermost one, as `Parameter.fields` is.
+A *structured value* is one of a structured numpy dtype, or a ctypes structure. Its fields are flattened to
+the dtype of each innermost one, as `Parameter.fields` is.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from cudasnap._signature.parameters import Parameter
 
 Fields = tuple[str, ...]
 
-# The dtype of a record, and of a field that is only so many bytes.
+# The dtype of a structured value, and of a field that is only so many bytes.
 VOID = "void"
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
@@ -113,8 +113,8 @@ def numbers_fit(parameter: Parameter, dtype: str) -> bool:
     return parameter.fields is not None and all(_fits(field, part) for field in set(parameter.fields))
 
 
-def record_fits(parameter: Parameter, fields: Fields | None) -> bool:
-    """Whether a record of the right size has the parameter's fields, as far as both are known."""
+def fields_fit(parameter: Parameter, fields: Fields | None) -> bool:
+    """Whether a structured value of the right size has the parameter's fields, as far as both are known."""
     expected = parameter.fields
     if expected is None or fields is None or fields == expected:
         return True
@@ -138,7 +138,7 @@ def _has_all(expected: Fields, fields: Fields) -> bool:
     return matched == len(expected)
 
 
-def listed(fields: Fields | None) -> str:
+def describe_fields(fields: Fields | None) -> str:
     """Fields for an error, such as "(3 x float32, int32)"."""
     if fields is None:
         return "fields that cannot be read"
