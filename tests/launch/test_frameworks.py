@@ -189,3 +189,23 @@ def test_the_unrolled_code_follows_a_framework_that_starts_later(gpu_machine):
     """
     assert gpu_machine.run(code, env={"STANDIN_GPUS": "90,90"}) == [6, 9]
     assert gpu_machine.run(code) == [6, 9]
+
+
+def test_on_like_gpus_a_launch_with_only_addresses_takes_the_current_devices_stream(gpu_machine):
+    pytest.importorskip("torch")
+    standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], rig.SAXPY, {"saxpy": "saxpy"})
+    code = f"""
+        import sys
+        sys.path.append({str(standin.HERE.parents[1])!r})
+        from launch import rig
+        gpu, (_, streams) = rig.Rig(), rig.torch_on_stand_in()
+        saxpy, result = cudasnap.compile(rig.SAXPY, "saxpy")["saxpy"], []
+        for device in (0, 1, 0):
+            x, y = gpu.array([1], device=device), gpu.array([0], device=device)
+            streams[device] = gpu.stream(device)
+            with gpu.on(device):
+                for _ in range(3):
+                    saxpy(1.0, x.address, y.address, 1, grid=1, block=1)
+            result.append((y.get().item(), y.get(streams[device]).item()))
+    """
+    assert gpu_machine.run(code, env={"STANDIN_GPUS": "90,90"}) == 3 * [[0, 3]]
