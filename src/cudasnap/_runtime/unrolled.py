@@ -18,7 +18,7 @@ from cudasnap._runtime import frame, streams
 from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework, owner_of
 from cudasnap._runtime.arguments.pointers import raw_address, read_through_protocol
 from cudasnap._runtime.arguments.values import STRUCT_CODES, pack_value
-from cudasnap._runtime.contexts import devices, get_driver
+from cudasnap._runtime.contexts import devices, ready_driver
 from cudasnap._runtime.driver import PER_THREAD_STREAM
 from cudasnap._runtime.launcher import Launcher, make_ready
 from cudasnap._signature.parameters import Parameter
@@ -195,7 +195,9 @@ class _Writer:
         if len(devices()) == 1 and not self._by_protocol:
             return self._launch_on_any_device(options, device="0")
         all_alike = len({device.capability for device in devices()}) == 1
-        if all_alike and not self._device_claims and options.keys() == {"grid", "block"}:
+        # A framework has a current stream for each device, so with one in use the device must be known.
+        needs_device = self._device_claims or any(framework.is_in_use() for framework in FRAMEWORKS)
+        if all_alike and not needs_device and options.keys() == {"grid", "block"}:
             return self._launch_on_any_device(options, device=None)
         return self._launch_on_current_device(options)
 
@@ -212,7 +214,7 @@ class _Writer:
     def _launch_on_current_device(self, options: dict[str, Any]) -> str:
         """The launch is fast only if everything in it is on the current device."""
         # With no context the driver gives no device, and the full checks choose one.
-        ask = self.bind(get_driver().current_device_function())
+        ask = self.bind(ready_driver().current_device_function())
         self.guards[:0] = [
             f"not (asked := {ask}())[0]",
             f"(kernel := {self.bind(self._kernels.get)}(here := int(asked[1])))",
@@ -249,8 +251,12 @@ class _Writer:
             in_use = next((framework for framework in FRAMEWORKS if framework.is_in_use()), None)
         shortcut = f"{self.bind(in_use.stream_getter())}({device})" if in_use else "0"
         modules = self.bind(sys.modules)
-        others = " or ".join(f"{each.module!r} in {modules}" for each in FRAMEWORKS if each is not in_use)
-        return f"({general} if {others} else {shortcut})"
+        has_added = " or ".join(
+            f"{each.module!r} in {modules} and {self.bind(each.is_in_use)}()"
+            for each in FRAMEWORKS
+            if each is not in_use
+        )
+        return f"({general} if {has_added} else {shortcut})"
 
     def add_exports(self) -> None:
         """These guards come last, since a producer may be given only a stream of its own device."""
@@ -292,12 +298,12 @@ def _struct_agrees(parameter: Parameter, value: object) -> bool:
 
 
 def _is_in_current_context(stream: int) -> bool:
-    driver = get_driver()
+    driver = ready_driver()
     return stream <= PER_THREAD_STREAM or driver.stream_context(stream) == driver.current_context()
 
 
 def _stream_of_current_device() -> int:
-    device = get_driver().current_device()
+    device = ready_driver().current_device()
     if device is None:
         raise _GuardFailed
     return streams.current_stream(device)

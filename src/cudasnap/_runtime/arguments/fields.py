@@ -1,7 +1,7 @@
 """Comparing the fields of a C++ struct with those of the data that is passed for it.
 
-A record is a value with fields: one of a structured numpy dtype, or a ctypes structure. Its fields are
-flattened to the dtype of each innermost one, as `Parameter.fields` is.
+A *structured value* is one of a structured numpy dtype, or a ctypes structure. Its fields are flattened to
+the dtype of each innermost one, as `Parameter.fields` is.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from cudasnap._signature.parameters import Parameter
 
 Fields = tuple[str, ...]
 
-# The dtype of a record, and of a field that is only so many bytes.
+# The dtype of a structured value, and of a field that is only so many bytes.
 VOID = "void"
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
@@ -25,6 +25,8 @@ _ALSO_FITS = {
     "int8": ("char", "bool"),
     "uint8": ("char", "bool"),
 }
+# ctypes has no void field, and spells padding as an array of bytes.
+_PADDING = (VOID, "char", "int8", "uint8")
 
 
 @functools.lru_cache(maxsize=64)
@@ -111,19 +113,32 @@ def numbers_fit(parameter: Parameter, dtype: str) -> bool:
     return parameter.fields is not None and all(_fits(field, part) for field in set(parameter.fields))
 
 
-def record_fits(parameter: Parameter, fields: Fields | None) -> bool:
-    """Whether a record of the right size has the parameter's fields, as far as both are known."""
+def fields_fit(parameter: Parameter, fields: Fields | None) -> bool:
+    """Whether a structured value of the right size has the parameter's fields, as far as both are known."""
     expected = parameter.fields
     if expected is None or fields is None or fields == expected:
         return True
+    if _has_all(expected, fields):
+        return True
     if VOID not in fields:
-        return len(fields) == len(expected) and all(map(_fits, expected, fields))
-    # A void field may be padding, or may stand for some fields. The others must still come in order.
-    remaining = iter(expected)
-    return all(any(_fits(field, given) for field in remaining) for given in fields if given != VOID)
+        return False
+    # A void field may stand for some of the struct's fields. The others must still come in order.
+    unmatched = iter(expected)
+    return all(any(_fits(field, given) for field in unmatched) for given in fields if given != VOID)
 
 
-def listed(fields: Fields | None) -> str:
+def _has_all(expected: Fields, fields: Fields) -> bool:
+    """Whether `fields` is `expected` with padding: bytes between the fields, or anything after the last."""
+    matched = 0
+    for given in fields:
+        if matched < len(expected) and _fits(expected[matched], given):
+            matched += 1
+        elif matched < len(expected) and given not in _PADDING:
+            return False
+    return matched == len(expected)
+
+
+def describe_fields(fields: Fields | None) -> str:
     """Fields for an error, such as "(3 x float32, int32)"."""
     if fields is None:
         return "fields that cannot be read"
