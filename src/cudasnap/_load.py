@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 
+import cudasnap
 from cudasnap._dlopen import loaded_path, open_library
 from cudasnap._load_step import LoadStep, read_load_steps
 from cudasnap._lookup import get_entry_for
@@ -14,6 +15,8 @@ _loaded: dict[str, ctypes.CDLL] = {}
 
 def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
     """Load a shared library by its path, so that whatever asks for its soname later gets the same one.
+
+    A library that opens its parts by name, as cuDNN does, is loaded with all of them.
 
     If the process has loaded another copy already, that copy is returned, provided that it fits the set and
     that none was chosen explicitly.
@@ -27,38 +30,76 @@ def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
         NotFoundError: It is not installed, or does not fit the set.
         LoadError: The file is damaged, the loader refuses it, or an unsuitable copy is loaded already.
     """
-    *dependencies, wanted = read_load_steps(get_entry_for("load", name, cuda), name)
-    for step in dependencies:
-        _load(step, is_dependency=True)
-    return _load(wanted, is_dependency=False)
+    entry = get_entry_for("load", name, cuda)
+    *dependencies, wanted = read_load_steps(entry, name)
+    try:
+        for step in dependencies:
+            _load(step, is_dependency=True)
+        return _load(wanted, is_dependency=False)
+    except _Refused as refused:
+        from cudasnap._catalog.index import get_spec
+        from cudasnap._inventory import snapshot_of
+        from cudasnap._model.messages import why_not_loaded
+
+        raise why_not_loaded(snapshot_of(entry), get_spec("library", name), refused.error) from None
+
+
+class _Refused(Exception):
+    """The loader refused a file. Unlike a clash with a loaded copy, the snapshot may know why."""
+
+    def __init__(self, error: "cudasnap.LoadError") -> None:
+        self.error = error
 
 
 def _load(step: LoadStep, *, is_dependency: bool) -> ctypes.CDLL:
-    if step.path in _loaded:
-        return _loaded[step.path]
-    other = _other_copy(step.path)
+    other = None if step.path in _loaded else _other_copy(step.path, os.path.basename(step.path))
     # Two sets may each have their own copy. Not of a dependency, though: the first loaded would serve both.
     if other is None or (other in _loaded and not is_dependency):
-        library = _loaded[step.path] = open_library(step.path, deep_bind=step.deep_bind)
-        return library
+        _load_parts(step.parts, step.path)
+        return _open(step.path, deep_bind=step.deep_bind)
     # The other copy is checked at each call, since the next call may choose explicitly.
     library = open_library(other)
     if step.is_explicit:
-        reason = "was chosen explicitly"
-    elif any(_is_same_file(other, unfit) for unfit in step.unfit_paths) or _is_too_old(library, step):
-        reason = "is the one that fits the rest of the set"
-    else:
-        return library
-    from cudasnap.errors import LoadError
-
-    raise LoadError(
-        f"{other} is loaded already, but {step.path} {reason}", "load this set first, or in another process"
-    )
+        raise _clash(other, f"{step.path} was chosen explicitly")
+    if any(_is_same_file(other, unfit) for unfit in step.unfit_paths) or _is_too_old(library, step):
+        raise _clash(other, f"{step.path} is the one that fits the rest of the set")
+    parts_of_other = (os.path.join(os.path.dirname(other), _soname(part)) for part in step.parts)
+    _load_parts(tuple(filter(os.path.exists, parts_of_other)), other)
+    return library
 
 
-def _other_copy(path: str) -> str | None:
-    """Another file that is loaded under this one's name, unless this one is loaded too."""
-    other = loaded_path(os.path.basename(path))
+def _load_parts(parts: tuple[str, ...], front: str) -> None:
+    """Load a library's parts by path. It would open them by name, and might get another release's."""
+    for part in parts:
+        if part not in _loaded and (other := _other_copy(part, _soname(part))):
+            raise _clash(other, f"{front} needs its own {part}")
+    for part in parts:
+        _open(part, deep_bind=False)
+
+
+def _open(path: str, *, deep_bind: bool) -> ctypes.CDLL:
+    if path not in _loaded:
+        try:
+            _loaded[path] = open_library(path, deep_bind=deep_bind)
+        except cudasnap.LoadError as error:
+            raise _Refused(error) from None
+    return _loaded[path]
+
+
+def _clash(loaded: str, objection: str) -> Exception:
+    message = f"{loaded} is loaded already, but {objection}"
+    return cudasnap.LoadError(message, "load this set first, or in another process")
+
+
+def _soname(path: str) -> str:
+    """The name that the loader knows a part by: libcudnn_ops.so.9 for the file libcudnn_ops.so.9.1.0."""
+    stem, extension, version = os.path.basename(path).partition(".so.")
+    return stem + extension + version.partition(".")[0]
+
+
+def _other_copy(path: str, name: str) -> str | None:
+    """Another file that is loaded under this one's `name`, unless this one is loaded too."""
+    other = loaded_path(name)
     if other is None or _is_same_file(other, path) or (sys.platform != "win32" and loaded_path(path)):
         return None
     return other

@@ -15,10 +15,11 @@ class LoadStep:
         is_explicit: Whether the user chose this file, so that no other copy may stand in for it.
         unfit_paths: The other copies that do not fit the set.
         oldest_nvjitlink: For nvJitLink, the oldest release that may stand in for it. Otherwise empty.
+        parts: The libraries that it opens by name, in load order.
     """
 
     # In the order of the arguments.
-    __slots__ = ("path", "deep_bind", "is_explicit", "unfit_paths", "oldest_nvjitlink")  # noqa: RUF023
+    __slots__ = ("path", "deep_bind", "is_explicit", "unfit_paths", "oldest_nvjitlink", "parts")  # noqa: RUF023
 
     def __init__(
         self,
@@ -27,12 +28,14 @@ class LoadStep:
         is_explicit: bool,
         unfit_paths: tuple[str, ...],
         oldest_nvjitlink: tuple[int, ...],
+        parts: tuple[str, ...],
     ) -> None:
         self.path = path
         self.deep_bind = deep_bind
         self.is_explicit = is_explicit
         self.unfit_paths = unfit_paths
         self.oldest_nvjitlink = oldest_nvjitlink
+        self.parts = parts
 
 
 def pack_load_steps(steps: dict[str, list[LoadStep]]) -> bytes:

@@ -21,7 +21,7 @@ def test_the_warm_path_knows_the_same_kinds():
 
 
 def test_the_warm_path_knows_every_directory_that_makes_a_site_matter():
-    frameworks = [framework.directory for framework in locations.FRAMEWORKS]
+    frameworks = [framework.directory for framework in locations.FRAMEWORKS if framework.marks_site]
     assert sorted(SITE_DIRS) == sorted(["nvidia", *frameworks, *locations.WHEEL_DIRS_OUTSIDE_NVIDIA])
 
 
@@ -67,6 +67,7 @@ def test_a_library_loads_after_all_that_it_needs():
 def test_every_header_prefix_names_a_set():
     assert all(spec_for_header(prefix) is spec for spec in SPECS for prefix in spec.include_prefixes)
     assert spec_for_header("cuda/std/array").name == "cccl"
+    assert spec_for_header("cufftdx.hpp").package.wheel == "nvidia-mathdx"
     assert spec_for_header("mine.h") is None
 
 

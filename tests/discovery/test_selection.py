@@ -44,7 +44,7 @@ def test_the_installed_framework_decides(machine, framework):
         write(machine.site / names[0] / "__init__.py")
         write(machine.site / f"{names[1]}-1.0.dist-info/RECORD")
     snapshot = machine.discover()
-    assert (snapshot.cuda, snapshot.reason) == ("12.9", f"{framework} was built for it")
+    assert (snapshot.cuda, snapshot.reason) == ("12.9", f"{framework} was built for CUDA 12")
 
 
 def test_a_cpu_torch_hides_a_cuda_torch_behind_it(machine):

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 from cudasnap._catalog import packages
 from cudasnap._catalog.index import BY_ID
-from cudasnap._catalog.releases import MAJORS
+from cudasnap._catalog.releases import MAJORS, TOOLKIT_WHEEL_SINCE, WHEELS_SINCE
 from cudasnap._catalog.requirements import Advice, Installer, Requirements
 from cudasnap._catalog.sets import NVRTC_SET
-from cudasnap._catalog.spec import Spec
+from cudasnap._catalog.spec import Package, Spec
 from cudasnap._release import Release
 
 _NEWEST = Release((MAJORS[-1],))
@@ -59,10 +59,13 @@ def install_advice(
     if first.package is packages.CUDLA and not platform.endswith("aarch64"):
         return Advice("cuDLA is for Jetson and other AArch64 boards; install it there")
     release = release or _NEWEST
-    first_major = max(spec.package.first_major for spec in specs)
+    first_major = max(max(spec.first_major, spec.package.first_major) for spec in specs)
     if release.major < first_major:
         later = install_command(specs, Release((first_major,)), installer, platform)
         return Advice(f"there is no package for CUDA {release}; move to CUDA {first_major}, then {later}")
+    if (last_major := first.package.last_major) and release.major > last_major:
+        earlier = install_command(specs, Release((last_major,)), installer, platform)
+        return Advice(f'{first.name} ended with CUDA {last_major}; use cuda="{last_major}" after {earlier}')
 
     for_pip, for_conda = _for_pip(specs, release), _for_conda(specs, release, platform)
     if for_pip or (for_conda and installer == "conda"):
@@ -102,6 +105,12 @@ def command(requirements: Requirements) -> str:
     return " ".join(words)
 
 
+def nearest_release(package: Package, release: Release) -> Release:
+    """The release itself, or the first of its major for which the package has a good wheel."""
+    firsts = (first for first in package.first_releases if first.major == release.major)
+    return next((first for first in firsts if _is_before(release, first)), release)
+
+
 def _is_before(release: Release, other: Release) -> bool:
     """Whether a release is older than another. A major alone stands for its newest minor."""
     return release < other and not release.includes(other)
@@ -113,6 +122,8 @@ def _for_pip(specs: Sequence[Spec], release: Release) -> tuple[str, ...]:
     for spec in specs:
         if not spec.package.wheel_for(major):
             return ()
+        if spec.package.version_follows_cuda and _is_before(release, WHEELS_SINCE):
+            return ()
         if spec.in_wheel_since and _is_before(release, spec.in_wheel_since):
             return ()
     wanted = [spec.package for spec in specs]
@@ -122,17 +133,17 @@ def _for_pip(specs: Sequence[Spec], release: Release) -> tuple[str, ...]:
     requirements: list[str] = []
     toolkit_extras: dict[Release, list[str]] = {}
     for package in wanted:
-        later = (first for first in package.first_releases if first.major == major)
-        pin = next((first for first in later if _is_before(release, first)), release)
+        pin = nearest_release(package, release)
         # From 13.3 the CCCL wheel has its own numbering, so only cuda-toolkit knows which one matches.
         if package.version_follows_cuda and not (package is packages.CCCL and major >= 13):
             requirements.append(f"{package.wheel_for(major)}=={pin}.*")
         elif package.toolkit_extra:
+            pin = TOOLKIT_WHEEL_SINCE if _is_before(pin, TOOLKIT_WHEEL_SINCE) else pin
             toolkit_extras.setdefault(pin, []).append(package.toolkit_extra)
         else:
             requirements.append(package.wheel_for(major))
     for pin, extras in toolkit_extras.items():
-        requirements.append(f"cuda-toolkit[{','.join(dict.fromkeys(extras))}]=={pin}.*")
+        requirements.append(f"{packages.TOOLKIT_WHEEL}[{','.join(dict.fromkeys(extras))}]=={pin}.*")
     return tuple(dict.fromkeys(requirements))
 
 

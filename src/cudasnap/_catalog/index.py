@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
+from cudasnap._catalog.releases import MAJORS
 from cudasnap._catalog.rows import SPECS
 from cudasnap._catalog.spec import Kind, Spec
 from cudasnap._host import OVERRIDE_PREFIXES, component_id
@@ -12,9 +13,11 @@ __all__ = [
     "BY_ID",
     "KINDS",
     "SPECS",
+    "WHEEL_NAMES",
     "Kind",
     "Spec",
     "component_id",
+    "components_in_wheel",
     "get_spec",
     "load_order",
     "nearest",
@@ -25,6 +28,11 @@ __all__ = [
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 BY_ID = {spec.id: spec for spec in SPECS}
+_BY_WHEEL: dict[str, list[Spec]] = {}
+for _spec in SPECS:
+    for _wheel in {_spec.package.wheel_for(major) for major in MAJORS} - {""}:
+        _BY_WHEEL.setdefault(_wheel, []).append(_spec)
+WHEEL_NAMES = _BY_WHEEL.keys()
 # A longer name is cut, so that it neither floods the message nor slows the search for similar names.
 _LONGEST_NAME = 80
 
@@ -80,6 +88,11 @@ def spec_for_header(include: str) -> Spec | None:
         prefix: spec for spec in SPECS for prefix in spec.include_prefixes if include.startswith(prefix)
     }
     return fitting[max(fitting, key=len)] if fitting else None
+
+
+def components_in_wheel(wheel: str) -> list[Spec]:
+    """The components that a wheel may hold, given its full name such as "nvidia-nccl-cu12"."""
+    return _BY_WHEEL.get(wheel, [])
 
 
 def load_order(spec: Spec) -> list[Spec]:

@@ -5,36 +5,63 @@ import msgspec
 from cudasnap._catalog.rows import SPECS
 
 
-class Framework(msgspec.Struct, frozen=True, kw_only=True):
+class FrameworkSpec(msgspec.Struct, frozen=True, kw_only=True):
     """A Python package that is built for one CUDA major.
 
     Attributes:
         name: Its name in messages.
         directory: What it installs in a site directory.
-        major_pattern: A regular expression whose first group is that major.
-        version_file: The file of its directory in which to search for the pattern. Without one, the pattern
-            matches the name of a dist-info directory.
+        wheel_pattern: A regular expression for its wheel's name, as a dist-info directory spells it. Unless
+            there is a `version_file`, its group "major" is that major.
+        version_file: The file in its directory that gives the major.
+        major_pattern: A regular expression for that file, whose first group is the major.
+        cuda_extras: The extras of its wheel that install NVIDIA's wheels.
+        marks_site: Whether `cudasnap._host.SITE_DIRS` lists its directory, which costs every hit a little.
+            If not, it is seen only in a site directory that has NVIDIA's wheels or another framework.
     """
 
     name: str
     directory: str
-    major_pattern: str
+    wheel_pattern: str
     version_file: str = ""
+    major_pattern: str = ""
+    cuda_extras: tuple[str, ...] = ()
+    marks_site: bool = True
 
 
 # Where several are installed, the first has the say.
 FRAMEWORKS = (
-    Framework(
+    FrameworkSpec(
         name="torch",
         directory="torch",
+        wheel_pattern="torch",
         version_file="version.py",
         major_pattern=r"""(?m)^cuda\b[^=\n]*=\s*['"]([0-9]{1,2})\.""",
     ),
-    Framework(name="CuPy", directory="cupy", major_pattern=r"cupy_cuda([0-9]{2})[0-9x]-.*\.dist-info"),
-    Framework(
+    FrameworkSpec(name="CuPy", directory="cupy", wheel_pattern="cupy_cuda(?P<major>[0-9]{2})[0-9x]"),
+    FrameworkSpec(
         name="JAX",
         directory="jax_plugins",
-        major_pattern=r"jax_cuda([0-9]{2})_(?:plugin|pjrt)-.*\.dist-info",
+        wheel_pattern="jax_cuda(?P<major>[0-9]{2})_(?:plugin|pjrt)",
+        cuda_extras=("with-cuda", "with_cuda"),
+    ),
+    FrameworkSpec(
+        name="TensorFlow",
+        directory="tensorflow",
+        wheel_pattern="tensorflow",
+        version_file="python/platform/build_info.py",
+        major_pattern=r"""['"]cuda_version['"][,:] ['"]([0-9]{2})\.""",
+        cuda_extras=("and-cuda",),
+        marks_site=False,
+    ),
+    FrameworkSpec(
+        name="ONNX Runtime",
+        directory="onnxruntime",
+        wheel_pattern="onnxruntime_gpu",
+        version_file="capi/build_and_package_info.py",
+        major_pattern=r"""(?m)^cuda_version = ['"]([0-9]{2})\.""",
+        cuda_extras=("cuda", "cudnn"),
+        marks_site=False,
     ),
 )
 

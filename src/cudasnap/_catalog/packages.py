@@ -5,6 +5,9 @@ from msgspec.structs import replace
 from cudasnap._catalog.spec import Package
 from cudasnap._release import Release
 
+# It has no files. Each of its extras pins a part of the toolkit to its own release.
+TOOLKIT_WHEEL = "cuda-toolkit"
+
 
 def _core(
     name: str,
@@ -13,6 +16,7 @@ def _core(
     wheel: str = "",
     version_json_key: str = "",
     wheel_before_13: str | None = None,
+    first_releases: tuple[Release, ...] = (),
 ) -> Package:
     """A part of the toolkit that is versioned with CUDA itself."""
     return Package(
@@ -22,6 +26,7 @@ def _core(
         conda=conda,
         version_json_key=version_json_key or f"cuda_{name}",
         version_follows_cuda=True,
+        first_releases=first_releases,
     )
 
 
@@ -51,7 +56,7 @@ NVVM = _core(
 )
 NVVM_TOOLS = replace(NVVM, conda=("cuda-nvvm-tools",))
 # Until 12.3 this wheel left out every header that has no suffix, such as cuda/std/version.
-CCCL = replace(_core("cccl", conda=("cuda-cccl",)), first_releases=(Release((11, 8)), Release((12, 3))))
+CCCL = _core("cccl", conda=("cuda-cccl",), first_releases=(Release((11, 8)), Release((12, 3))))
 CUPTI = _core("cupti", conda=("cuda-cupti",))
 CUDLA = _core(
     "cudla",
@@ -59,6 +64,7 @@ CUDLA = _core(
     wheel="nvidia-cudla",
     version_json_key="libcudla",
     wheel_before_13="",
+    first_releases=(Release((13, 2)),),
 )
 NVTX = _core("nvtx", conda=("cuda-nvtx", "cuda-nvtx-dev"), wheel="nvidia-nvtx")
 PROFILER = _core(
@@ -66,6 +72,7 @@ PROFILER = _core(
     conda=("cuda-profiler-api",),
     wheel="nvidia-cuda-profiler-api",
     version_json_key="cuda_profiler_api",
+    first_releases=(Release((11, 8)),),
 )
 SANITIZER = _core(
     "sanitizer",
@@ -73,8 +80,10 @@ SANITIZER = _core(
     wheel="nvidia-cuda-sanitizer-api",
     version_json_key="cuda_sanitizer_api",
 )
-CUOBJDUMP = _core("cuobjdump", conda=("cuda-cuobjdump",), wheel_before_13="")
-NVDISASM = _core("nvdisasm", conda=("cuda-nvdisasm",), wheel_before_13="")
+CUOBJDUMP = _core(
+    "cuobjdump", conda=("cuda-cuobjdump",), wheel_before_13="", first_releases=(Release((13, 2)),)
+)
+NVDISASM = _core("nvdisasm", conda=("cuda-nvdisasm",), wheel_before_13="", first_releases=(Release((13, 2)),))
 NVJITLINK = replace(_toolkit_library("nvjitlink"), version_follows_cuda=True, first_major=12)
 NVFATBIN = replace(
     _toolkit_library("nvfatbin"),
@@ -92,7 +101,7 @@ NPP = replace(_toolkit_library("npp"), wheel_dir="nvidia/npp")
 NVJPEG = _toolkit_library("nvjpeg")
 CUFFT_STATIC = Package(conda=("libcufft-static",), version_json_key="libcufft")
 GDB = _without_wheel("cuda-gdb")
-NVPROF = _without_wheel("cuda-nvprof")
+NVPROF = replace(_without_wheel("cuda-nvprof"), last_major=12)
 NVPRUNE = _without_wheel("cuda-nvprune")
 NSIGHT_COMPUTE = _without_wheel("nsight-compute", version_follows_cuda=False)
 NSIGHT_SYSTEMS = Package(version_json_key="nsight_systems")
@@ -107,7 +116,8 @@ CUTENSOR = Package(wheel="cutensor", wheel_dir="cutensor", conda=("cutensor",))
 CUTLASS = Package(
     wheel="nvidia-cutlass", wheel_dir="cutlass_library", has_major_suffix=False, conda=("cutlass",)
 )
-MATHDX = Package(wheel="nvidia-libmathdx", first_major=12)
+LIBMATHDX = Package(wheel="nvidia-libmathdx", first_major=12)
+MATHDX = Package(wheel="nvidia-mathdx", wheel_dir="nvidia/mathdx", has_major_suffix=False)
 NCCL = Package(wheel="nvidia-nccl", wheel_dir="nvidia/nccl", conda=("nccl",))
 NVPL_FFT = Package(wheel="nvpl-fft", wheel_dir="nvpl", has_major_suffix=False, conda=("libnvpl-fft0",))
 NVSHMEM = Package(wheel="nvidia-nvshmem", conda=("libnvshmem3", "libnvshmem-dev"))

@@ -6,6 +6,10 @@ from cudasnap._release import Release
 MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}
 MAJORS = tuple(MINIMUM_DRIVER)
 
+# The first release that has wheels, and the first that the `cuda-toolkit` wheel describes.
+WHEELS_SINCE = Release((11, 7))
+TOOLKIT_WHEEL_SINCE = Release((11, 8))
+
 # The first NVRTC that carries headers inside its library.
 BUNDLED_HEADERS_SINCE = Release((13, 3))
 

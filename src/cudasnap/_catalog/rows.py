@@ -10,12 +10,14 @@ from cudasnap._release import Release
 class _Keywords(TypedDict, total=False):
     family: Family
     needs: tuple[str, ...]
+    parts: tuple[str, ...]
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]]
     version_in_filename: bool
     deep_bind: bool
     for_device_code: bool
     include_prefixes: tuple[str, ...]
     in_wheel_since: Release
+    first_major: int
 
 
 def _library(name: str, package: Package, *, files: tuple[str, ...] = (), **rest: Unpack[_Keywords]) -> Spec:
@@ -34,13 +36,15 @@ def _static_library(name: str, package: Package, **rest: Unpack[_Keywords]) -> S
     return Spec("static-library", name, package, (name,), **rest)
 
 
-def _bitcode(name: str, package: Package, *, file: str = "") -> Spec:
-    return Spec("bitcode", name, package, (file or name,))
+def _bitcode(name: str, package: Package, *, file: str = "", **rest: Unpack[_Keywords]) -> Spec:
+    return Spec("bitcode", name, package, (file or name,), **rest)
 
 
 _FFT: dict[int, tuple[int, ...]] = {10: (11,), 11: (12,), 12: (13,)}
 _SOLVER: dict[int, tuple[int, ...]] = {11: (11, 12), 12: (13,)}
 _NPP = ("nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps")
+_CUDNN_PARTS = ("graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled")
+_MATHDX = ("cufftdx", "cublasdx", "cusolverdx", "curanddx", "nvcompdx")
 _CUDART_PREFIXES = (
     *("cuda_", "cuda.h", "cooperative_groups", "mma.h", "cuComplex.h"),
     *("vector_", "device_", "driver_types.h", "math_constants.h", "builtin_types.h"),
@@ -71,7 +75,7 @@ SPECS: tuple[Spec, ...] = (
     *(_library(name, p.NPP, needs=("nppc",), soname_majors="same") for name in _NPP),
     _library("nvjpeg", p.NVJPEG, soname_majors="same"),
     _library("cublasmp", p.CUBLASMP, needs=("cublas", "nccl", "nvshmem_host")),
-    _library("cudnn", p.CUDNN, needs=("cublasLt", "nvrtc")),
+    _library("cudnn", p.CUDNN, needs=("cublas", "nvrtc"), parts=_CUDNN_PARTS),
     _library("cudss", p.CUDSS, needs=("cublas", "nvrtc")),
     # It exports cuFFT's symbols, and must call its own.
     _library("cufftMp", p.CUFFTMP, needs=("nvshmem_host",), deep_bind=True),
@@ -79,13 +83,13 @@ SPECS: tuple[Spec, ...] = (
     _library("cusparseLt", p.CUSPARSELT),
     _library("cutensor", p.CUTENSOR, needs=("cublasLt",)),
     _library("cutensorMg", p.CUTENSOR, needs=("cutensor",)),
-    _library("cutensorMp", p.CUTENSOR, needs=("cutensor", "cudart", "nccl")),
+    _library("cutensorMp", p.CUTENSOR, needs=("cutensor", "cudart", "nccl"), first_major=12),
     _library("cudensitymat", p.CUQUANTUM["cudensitymat"], needs=("cutensornet", "curand")),
     _library("cupauliprop", p.CUQUANTUM["cupauliprop"]),
     _library("custabilizer", p.CUQUANTUM["custabilizer"]),
     _library("custatevec", p.CUQUANTUM["custatevec"], needs=("cublas",)),
     _library("cutensornet", p.CUQUANTUM["cutensornet"], needs=("cutensor", "cusolver")),
-    _library("mathdx", p.MATHDX, needs=("nvrtc",)),
+    _library("mathdx", p.LIBMATHDX, needs=("nvrtc",)),
     _library("nccl", p.NCCL),
     _library("nvshmem_host", p.NVSHMEM),
     _library("nvpl_fftw", p.NVPL_FFT, family="any"),
@@ -143,7 +147,13 @@ SPECS: tuple[Spec, ...] = (
         for_device_code=True,
         include_prefixes=("cutlass/",),
     ),
-    _headers("mathdx", p.MATHDX, marker="libmathdx.h"),
+    _headers("mathdx", p.LIBMATHDX, marker="libmathdx.h"),
+    *(
+        _headers(
+            name, p.MATHDX, marker=f"{name}.hpp", family="any", for_device_code=True, include_prefixes=(name,)
+        )
+        for name in _MATHDX
+    ),
     _headers("nccl", p.NCCL, marker="nccl.h", for_device_code=True, include_prefixes=("nccl",)),
     _headers("nvshmem", p.NVSHMEM, marker="nvshmem.h", for_device_code=True, include_prefixes=("nvshmem",)),
     _headers("hip", p.HIP_SDK, marker="hip/hip_runtime.h", family="rocm", include_prefixes=("hip/",)),
@@ -171,6 +181,6 @@ SPECS: tuple[Spec, ...] = (
     _static_library("cudart_static", p.CUDART_STATIC, in_wheel_since=Release((12, 9))),
     _static_library("cufft_static", p.CUFFT_STATIC),
     _bitcode("device", p.NVVM_TOOLS, file="device.10"),
-    _bitcode("nccl_device", p.NCCL),
+    _bitcode("nccl_device", p.NCCL, first_major=12),
     _bitcode("nvshmem_device", p.NVSHMEM),
 )

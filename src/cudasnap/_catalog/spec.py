@@ -26,6 +26,7 @@ class Package(msgspec.Struct, frozen=True, eq=False, kw_only=True):
         version_json_key: Its key in a toolkit's version.json.
         version_follows_cuda: Whether its version starts with the CUDA release.
         first_major: The first CUDA major that it can be installed for.
+        last_major: The last one, if it has been discontinued.
         first_releases: For each major whose early wheels are missing or incomplete, the first good release.
     """
 
@@ -38,6 +39,7 @@ class Package(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     version_json_key: str = ""
     version_follows_cuda: bool = False
     first_major: int = 11
+    last_major: int | None = None
     first_releases: tuple[Release, ...] = ()
 
     def wheel_for(self, major: int) -> str:
@@ -58,6 +60,9 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
             one file that marks the set.
         family: The platform that it belongs to.
         needs: The names of the libraries to load before it, where they are installed.
+        parts: For a library that opens its parts by name, those that every present release has. "ops"
+            stands for libcudnn_ops beside libcudnn. They are in load order, and an older release's
+            "ops_infer" takes the place of "ops".
         soname_majors: Which CUDA majors the number in its soname stands for. It is "same" if that number is
             the major, and None if the number says nothing.
         version_in_filename: Whether the file behind its soname is named for its version.
@@ -65,6 +70,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
         for_device_code: Whether these headers belong on the include list of a kernel.
         include_prefixes: How the #include names of these headers start.
         in_wheel_since: The first release whose wheel has it, if earlier wheels of its package do not.
+        first_major: The first CUDA major that has it, if that is later than its package's.
     """
 
     kind: Kind
@@ -73,12 +79,14 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
     files: tuple[str, ...]
     family: Family = "cuda"
     needs: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]] | None = None
     version_in_filename: bool = True
     deep_bind: bool = False
     for_device_code: bool = False
     include_prefixes: tuple[str, ...] = ()
     in_wheel_since: Release | None = None
+    first_major: int = 0
 
     @property
     def id(self) -> str:

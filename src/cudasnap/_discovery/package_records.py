@@ -7,6 +7,7 @@ import re
 import msgspec
 
 from cudasnap._catalog.index import SPECS
+from cudasnap._catalog.packages import CUTLASS
 from cudasnap._discovery.names import numbers_in
 from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
@@ -41,24 +42,38 @@ PackageRecords = dict[str, list[PackageRecord]]
 
 def read_records(probe: Probe, place: Place) -> PackageRecords:
     if place.style == "wheel":
-        return _dist_infos(probe, place.root)
+        return dist_infos(probe, place.root)
     if place.style == "conda":
         return _conda_meta(probe, os.path.join(place.root, "conda-meta"))
     if path := probe.find_below(place.root, "version.json"):
         return _version_json(probe, path)
     # A toolkit that was put together from wheels may keep their records.
     directory = probe.find_below(place.root, "dist-info")
-    return _dist_infos(probe, directory) if directory else {}
+    return dist_infos(probe, directory) if directory else {}
 
 
-def installed_wheels(probe: Probe) -> dict[str, str]:
-    """By its full name, the version of each CUDA wheel. The first site that has one counts."""
+def installed_wheels(probe: Probe) -> dict[str, PackageRecord]:
+    """By its full name, the record of each CUDA wheel. The first site that has one counts."""
     return {
-        f"{name}-cu{record.major}" if record.major else name: record.version
+        full_name(name, record): record
         for site in reversed(probe.host.sites)
-        for name, records in _dist_infos(probe, site).items()
+        for name, records in dist_infos(probe, site).items()
         for record in records
     }
+
+
+def full_name(wheel: str, record: PackageRecord) -> str:
+    """A wheel's name with its suffix."""
+    return f"{wheel}-cu{record.major}" if record.major else wheel
+
+
+def files_of_overwriting_wheel(probe: Probe, place: Place, candidate: Candidate) -> set[str]:
+    """The files of the wheel that owns a candidate, if wheels of several majors were installed there."""
+    records = (
+        dist_infos(probe, place.root).get(candidate.spec.package.wheel, []) if place.style == "wheel" else []
+    )
+    owners = [record for record in records if len(records) > 1 and record.path == candidate.record]
+    return {os.path.join(place.root, *file.split("/")) for r in owners for file in recorded_sizes(probe, r)}
 
 
 def record_for(
@@ -72,7 +87,8 @@ def record_for(
     return next((records[name][0] for name in names if name in records), None)
 
 
-def _dist_infos(probe: Probe, directory: str) -> PackageRecords:
+def dist_infos(probe: Probe, directory: str) -> PackageRecords:
+    """The records of the wheels in a directory that may be CUDA's."""
     records: PackageRecords = {}
     for name in sorted(probe.files.listdir(directory)):
         if name.startswith(_WHEEL_NAME_STARTS) and (match := _DIST_INFO.fullmatch(name)):
@@ -108,6 +124,8 @@ def _owning_wheel(
 ) -> PackageRecord | None:
     relative = candidate.path.removeprefix(os.path.join(site, "")).replace(os.sep, "/")
     package = candidate.spec.package
+    if package is CUTLASS and not relative.startswith(package.wheel_dir):
+        return None  # the copy that MathDx brings
     possible = [
         record
         for wheel in (package.wheel, package.wheel_before_13 or "")
@@ -118,7 +136,7 @@ def _owning_wheel(
         return possible[0] if possible else None
     # Wheels that share a path overwrite each other, and both records stay. The sizes in RECORD tell who won.
     file = f"{relative}/{candidate.spec.files[0]}" if candidate.spec.kind == "headers" else relative
-    sizes = {record: _recorded_sizes(probe, record) for record in possible}
+    sizes = {record: recorded_sizes(probe, record) for record in possible}
     owners = [record for record in possible if sizes[record].get(file) == candidate.size]
     if len(owners) > 1:
         # This file has one size in all of them, so another file decides whose size differs.
@@ -129,7 +147,8 @@ def _owning_wheel(
     return max(owners, key=lambda record: numbers_in(record.version), default=None)
 
 
-def _recorded_sizes(probe: Probe, record: PackageRecord) -> dict[str, int]:
+def recorded_sizes(probe: Probe, record: PackageRecord) -> dict[str, int]:
+    """The size of each file of a wheel, by its path from the site directory."""
     text = probe.files.read(os.path.join(record.path or "", "RECORD"), 1 << 22).decode(errors="replace")
     return {path: int(size) for path, size in re.findall(r"(?m)^([^,\n]+),[^,\n]*,([0-9]+)\r?$", text)}
 

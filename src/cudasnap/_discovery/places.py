@@ -67,6 +67,7 @@ def standard_dirs(probe: Probe, under: str = "") -> tuple[str, ...]:
         includes = ["include", *(f"{target}/include" for target in targets), "build/include"]
     dirs += [path for include in includes for path in (f"{include}/cccl", include)]
     dirs += ["nvvm/include", "nvvm/libdevice", "extras/CUPTI/lib64", "compute-sanitizer", "source/include"]
+    dirs += ["external/cutlass/include"]  # MathDx needs CUTLASS, and brings a copy
     return tuple(f"{under}/{path}" if under else path for path in dirs)
 
 

@@ -6,7 +6,7 @@ import stat
 
 from cudasnap._entry import is_lasting
 from cudasnap._host import Host
-from cudasnap._model.problems import Problem, note
+from cudasnap._model.problems import ANY_COMPONENT, Problem, note
 from cudasnap._selection.findings import Candidate
 from cudasnap._store.reads import FileReads, is_recent
 
@@ -94,6 +94,7 @@ class Probe:
                 "path-unreadable",
                 f"skipped {path}: {error.strerror}",
                 "make it readable if it holds CUDA files",
+                affects=(ANY_COMPONENT,),
             )
             for path, error in self.files.denied.copy().items()
             if error.errno not in (errno.ENAMETOOLONG, errno.EINVAL)  # no file can have such a name

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import SPECS, Spec
 from cudasnap._discovery.flaws import find_flaw
+from cudasnap._discovery.links import with_links
 from cudasnap._discovery.names import known_files
 from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
@@ -23,7 +24,8 @@ def scan(probe: Probe, place: Place) -> list[Candidate]:
     # The default toolkit is commonly reached by CUDA_HOME, PATH, the loader and its own path.
     if place not in probe.scanned:
         found = [c for c in _candidates(probe, place) if place.family in (None, c.spec.family)]
-        probe.scanned[place] = with_versions(probe, place, found) if found else []
+        found = with_versions(probe, place, found) if found else []
+        probe.scanned[place] = [with_links(probe, place, c) for c in found]
     return probe.scanned[place]
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, overridden
 from cudasnap._discovery.concurrently import run_concurrently
 from cudasnap._discovery.frameworks import installed_frameworks
+from cudasnap._discovery.lost_files import lost_files
 from cudasnap._discovery.package_records import installed_wheels
 from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
@@ -61,6 +62,7 @@ def search(probe: Probe) -> Findings:
         problems=probe.problems(),
         frameworks=tuple(framework for part in parts for framework in part.frameworks),
         wheels={name: version for part in parts for name, version in part.wheels.items()},
+        lost_files=tuple(file for part in parts for file in part.lost_files),
         sources=() if len(sources) == len(SOURCES) else tuple(sources),
         gaps=tuple(gap for part in parts for gap in part.gaps),
     )
@@ -99,7 +101,10 @@ def _search_source(probe: Probe, source: str, position: int) -> Findings:
                 rank = (position, len(done))
                 found += [replace(c, source=source, rank=rank) for c in _with_old_hiprtc(scan(probe, place))]
                 done.add(place)
-        return Findings(tuple(found), wheels=installed_wheels(probe) if source == "wheel" else {})
+        if source != "wheel":
+            return Findings(tuple(found))
+        wheels = {name: record.version for name, record in installed_wheels(probe).items()}
+        return Findings(tuple(found), wheels=wheels, lost_files=tuple(lost_files(probe, found)))
     except OSError as error:
         # The places that are done outrank the one that failed, so their candidates still count.
         return Findings(tuple(found), gaps=(Gap(_read_failed(error), (position, len(done)), _OTHER_SPECS),))

@@ -129,7 +129,8 @@ def _with_paths(snapshot: _Snapshot, change: Callable[[str], str]) -> _Snapshot:
 
     def moved(component: Component) -> Component:
         record = component.record and change(component.record)
-        return replace(component, path=change(component.path), record=record)
+        parts = tuple(map(change, component.parts))
+        return replace(component, path=change(component.path), record=record, parts=parts)
 
     return replace(
         snapshot,

@@ -23,6 +23,8 @@ class Component(msgspec.Struct, frozen=True):
             serves every release.
         size: Its size in bytes. For headers, the size of the file that marks the set.
         record: The path whose name gave the version, such as a dist-info directory.
+        needs_nvjitlink: For a library that links against nvJitLink, the oldest release that it loads with.
+        parts: For a library that opens its parts by name, as cuDNN does, their paths in load order.
     """
 
     kind: Kind
@@ -33,6 +35,8 @@ class Component(msgspec.Struct, frozen=True):
     cuda: str | None = None
     size: int | None = None
     record: str | None = None
+    needs_nvjitlink: str | None = None
+    parts: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -67,6 +71,20 @@ class Rejected(msgspec.Struct, frozen=True):
         return component_id(self.kind, self.name)
 
 
+class Framework(msgspec.Struct, frozen=True):
+    """An installed Python package that was built for one CUDA major.
+
+    Attributes:
+        name: "torch", "CuPy", "JAX", "TensorFlow" or "ONNX Runtime".
+        cuda: That major, such as "12".
+        version: Its own version, or None if no installer records one.
+    """
+
+    name: str
+    cuda: str
+    version: str | None = None
+
+
 class SnapshotFields(msgspec.Struct, frozen=True, kw_only=True):
     """The docstring of `Snapshot` explains each field."""
 
@@ -82,3 +100,4 @@ class SnapshotFields(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""
     advised: str | None = None
     sources: tuple[str, ...] = ()
+    frameworks: tuple[Framework, ...] = ()

@@ -26,11 +26,13 @@ ProblemCode = Literal[
     "no-cuda",
     "major-passed-over",
     "framework-major-differs",
+    "framework-requirement-unmet",
     "driver-too-old",
     "file-damaged",
     "wheel-files-missing",
     "nvrtc-without-builtins",
     "nvrtc-without-headers",
+    "headers-of-other-minor",
     "nvjitlink-too-old",
     "nvcc-cannot-build",
     "nvcc-without-cccl",
@@ -49,6 +51,8 @@ ProblemCode = Literal[
 ALL_CUDA = "*"  # every lookup that depends on the CUDA major
 BUILD = "build"  # the build set
 INCLUDES = "includes"  # the include directories, and so each compile with NVRTC
+# In `Problem.affects`, every component but the driver.
+ANY_COMPONENT = "*"
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -63,6 +67,8 @@ class Problem(msgspec.Struct, frozen=True):
         code: A stable name for this kind of problem, such as "driver-too-old". An export from a later
             version of cudasnap may hold one that this version does not list.
         repair: The packages that `fix` installs, or None if installing packages is not the fix.
+        affects: The components that it may explain a failure of, though it blocks no lookup of them, or "*"
+            for any. A failed lookup or load of one of them repeats the problem.
     """
 
     message: str
@@ -71,19 +77,34 @@ class Problem(msgspec.Struct, frozen=True):
     blocks: tuple[str, ...] = ()
     code: str = "unknown"
     repair: Requirements | None = None
+    affects: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return str(as_exception(self))
 
 
-def error(code: ProblemCode, message: str, fix: str | Advice, *, blocks: tuple[str, ...] = ()) -> Problem:
+def error(
+    code: ProblemCode,
+    message: str,
+    fix: str | Advice,
+    *,
+    blocks: tuple[str, ...] = (),
+    affects: tuple[str, ...] = (),
+) -> Problem:
     """A problem that fails `snapshot check`."""
-    return _problem(code, "error", message, fix, blocks)
+    return _problem(code, "error", message, fix, blocks, affects)
 
 
-def note(code: ProblemCode, message: str, fix: str | Advice, *, blocks: tuple[str, ...] = ()) -> Problem:
+def note(
+    code: ProblemCode,
+    message: str,
+    fix: str | Advice,
+    *,
+    blocks: tuple[str, ...] = (),
+    affects: tuple[str, ...] = (),
+) -> Problem:
     """A problem that `snapshot check` only mentions."""
-    return _problem(code, "note", message, fix, blocks)
+    return _problem(code, "note", message, fix, blocks, affects)
 
 
 def _problem(
@@ -92,9 +113,10 @@ def _problem(
     message: str,
     fix: str | Advice,
     blocks: tuple[str, ...],
+    affects: tuple[str, ...],
 ) -> Problem:
     advice = Advice(fix) if isinstance(fix, str) else fix
-    return Problem(message, advice.text, severity, blocks, code, advice.requirements)
+    return Problem(message, advice.text, severity, blocks, code, advice.requirements, affects)
 
 
 def as_exception(problem: Problem) -> NotFoundError:

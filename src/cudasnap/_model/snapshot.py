@@ -24,8 +24,10 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         include_dirs: The include directories for device code, in `-I` order.
         platform: The operating system and processor, such as "linux-x86_64".
         reason: Why this CUDA major was chosen.
-        advised: With no CUDA installed, the major that suits the framework and the driver.
+        advised: The release to install, where the set has none: the one that was asked for, or else the
+            major that suits the framework and the driver.
         sources: The sources that were searched, if CUDASNAP_SOURCES left some out.
+        frameworks: The installed frameworks that were built for CUDA. The first has the say in the major.
     """
 
     def find(self, kind: Kind, name: str) -> Component:

@@ -30,6 +30,8 @@ class Candidate(msgspec.Struct, frozen=True):
         flaw: Why it can never be chosen.
         is_damaged: Whether that flaw is one that reinstalling it would cure.
         is_explicit: Whether an override names it.
+        needs_nvjitlink: The oldest nvJitLink that has the symbols which it imports.
+        parts: The paths of the libraries that it opens by name, in load order.
     """
 
     spec: Spec
@@ -47,6 +49,8 @@ class Candidate(msgspec.Struct, frozen=True):
     flaw: str | None = None
     is_damaged: bool = False
     is_explicit: bool = False
+    needs_nvjitlink: Release | None = None
+    parts: tuple[str, ...] = ()
 
     @property
     def release(self) -> Release | None:
@@ -66,16 +70,62 @@ class Candidate(msgspec.Struct, frozen=True):
     def as_component(self) -> Component:
         spec, release = self.spec, self.release
         cuda = None if release is None else str(release)
+        nvjitlink = None if self.needs_nvjitlink is None else str(self.needs_nvjitlink)
         return Component(
-            spec.kind, spec.name, self.path, self.version, self.source, cuda, self.size, self.record
+            spec.kind,
+            spec.name,
+            self.path,
+            self.version,
+            self.source,
+            cuda,
+            self.size,
+            self.record,
+            nvjitlink,
+            self.parts,
         )
 
 
+class Need(msgspec.Struct, frozen=True):
+    """What a framework requires of one of NVIDIA's wheels.
+
+    Attributes:
+        wheel: The wheel's full name.
+        requirement: As pip takes it, such as "nvidia-nccl-cu13==2.30.7".
+        installed: The version that is installed, if any is.
+        is_met: Whether the requirement allows that version.
+        is_optional: Whether only an extra of the framework asks for the wheel.
+    """
+
+    wheel: str
+    requirement: str
+    installed: str | None
+    is_met: bool
+    is_optional: bool
+
+
 class InstalledFramework(msgspec.Struct, frozen=True):
-    """torch, CuPy or JAX, and the CUDA major that it was built for."""
+    """A framework such as torch, the CUDA major that it was built for, and the wheels that it requires."""
 
     name: str
     major: int
+    version: str | None = None
+    needs: tuple[Need, ...] = ()
+
+
+class LostFile(msgspec.Struct, frozen=True):
+    """A library that a wheel installed and no longer has.
+
+    Attributes:
+        wheel: The wheel's full name.
+        spec: The library that the file is, or is a part of.
+        path: Where it was installed.
+        overwritten_by: The name and version of the wheel whose file is there now. None if no file is.
+    """
+
+    wheel: str
+    spec: Spec
+    path: str
+    overwritten_by: str | None = None
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -102,6 +152,7 @@ class Findings(msgspec.Struct, frozen=True):
         problems: What the search itself found wrong, such as a variable that names no directory.
         frameworks: The installed frameworks. The first has the say.
         wheels: By name, the version of each wheel that is recorded as installed.
+        lost_files: The libraries that those wheels have lost.
         sources: The sources that were searched, if not all.
         gaps: What could not be searched. A snapshot that is made with a gap must not be stored.
     """
@@ -110,5 +161,6 @@ class Findings(msgspec.Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
     frameworks: tuple[InstalledFramework, ...] = ()
     wheels: dict[str, str] = {}
+    lost_files: tuple[LostFile, ...] = ()
     sources: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()

@@ -23,6 +23,13 @@ def install(
     return install_advice([BY_ID[each] for each in components], release, installer, platform, force=force)
 
 
+def upgrade(old: Candidate, release: Release | None, platform: str, *, like: Candidate) -> Advice:
+    """How to get a newer copy of a component. Installing one is of no use while an override names the old."""
+    if old.is_explicit:
+        return Advice(f"unset {old.spec.variable}, or point it at a copy from CUDA {release} or later")
+    return install([old.spec.id], release, platform, like=like)
+
+
 def reinstall(damaged: Candidate) -> Advice:
     """How to restore a damaged file."""
     # The name of an installer's record starts with the package's: nvidia_nccl_cu12-2.21.5.dist-info.

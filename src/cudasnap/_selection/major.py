@@ -48,22 +48,26 @@ def choose_major(
     def has(component: str) -> Callable[[int], bool]:
         return lambda major: any(c.major == major and c.spec.id == component for c in installed)
 
-    # Each narrows the remaining majors, unless it would leave none. The last to do so gives the reason.
+    # Each narrows the remaining majors, unless it would leave none. The last to do so gives the reason, in
+    # which {} stands for the major: "it" would pass for the set's minor, which is not chosen here.
     preferences: list[tuple[Callable[[int], bool], str]] = [
         (lambda major: driver_runs(driver, major), f"driver {driver and driver.version} can run it"),
         (is_in_best_place, "it is in the best-ranked place"),
         (has("library nvrtc"), "it has NVRTC"),
         (has("headers cudart"), "it has headers"),
-        (lambda major: major == max(remaining), "it is the newest"),
+        (lambda major: major == max(remaining), "CUDA {} is the newest major"),
     ]
     if framework:
-        preferences.insert(0, (lambda major: major == framework.major, f"{framework.name} was built for it"))
-    reason = "it is the only one installed"
+        preferences.insert(
+            0, (lambda major: major == framework.major, f"{framework.name} was built for CUDA {{}}")
+        )
+    reason = "CUDA {} is the only major installed"
     for is_preferred, its_reason in preferences:
         preferred = set(filter(is_preferred, remaining))
         if preferred and preferred != remaining:
             remaining, reason = preferred, its_reason
-    return remaining.pop(), reason
+    major = remaining.pop()
+    return major, reason.replace("{}", str(major))
 
 
 def major_to_install(frameworks: Sequence[InstalledFramework], driver: Candidate | None) -> int:

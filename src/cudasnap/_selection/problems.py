@@ -5,16 +5,13 @@ Throughout, `installed` is the candidates that show which majors are installed, 
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cudasnap._catalog.advice import reinstall_advice
-from cudasnap._catalog.index import BY_ID, SPECS, Spec
 from cudasnap._catalog.releases import MAJORS, minimum_driver
 from cudasnap._catalog.sets import COMPILERS, NVRTC_SET
 from cudasnap._model.problems import ALL_CUDA, Problem, error, note
 from cudasnap._release import Release
 from cudasnap._selection import fixes
-from cudasnap._selection.findings import Candidate, InstalledFramework
+from cudasnap._selection.findings import Candidate
 from cudasnap._selection.major import driver_runs
-from cudasnap._selection.picker import Picker
 
 
 def unmet_choice(
@@ -59,17 +56,6 @@ def passed_over(installed: Sequence[Candidate], major: int, reason: str) -> Iter
         )
 
 
-def other_than_framework(
-    frameworks: Sequence[InstalledFramework], major: int, platform: str
-) -> Iterator[Problem]:
-    if frameworks and (framework := frameworks[0]).major != major:
-        yield note(
-            "framework-major-differs",
-            f"{framework.name} was built for CUDA {framework.major}, and the set is CUDA {major}",
-            fixes.install(NVRTC_SET, Release((framework.major,)), platform),
-        )
-
-
 def old_driver(driver: Candidate | None, major: int, platform: str) -> Iterator[Problem]:
     if driver is None or driver_runs(driver, major):
         return
@@ -95,33 +81,3 @@ def damaged_files(
             yield error("file-damaged", message, fix, blocks=(damaged.spec.id,))
         else:
             yield (note if winner.rank < damaged.rank else error)("file-damaged", message, fix)
-
-
-def wheels_without_files(wheels: Mapping[str, str], picker: Picker, major: int) -> Iterator[Problem]:
-    """Wheels whose files were overwritten or removed. pip thinks them installed, and would do nothing."""
-
-    def is_gone(spec: Spec) -> bool:
-        present = (c for c in picker.candidates(spec.id) if not c.flaw or c.is_damaged)
-        return all(c.major not in (major, None) for c in present)
-
-    lost: dict[str, list[Spec]] = {}
-    for spec in SPECS:
-        wheel = spec.package.wheel_for(major)
-        if wheel in wheels and is_gone(spec):
-            lost.setdefault(wheel, []).append(spec)
-    for wheel, specs in lost.items():
-        if any(map(_is_in_every_release, specs)):
-            yield note(
-                "wheel-files-missing",
-                f"{wheel} is recorded as installed, but its files are gone or overwritten",
-                reinstall_advice(wheel, wheels[wheel], "pip"),
-                blocks=tuple(spec.id for spec in specs if not spec.in_wheel_since),
-            )
-
-
-def _is_in_every_release(spec: Spec) -> bool:
-    """Whether its absence proves that a wheel lost files. Other components come and go between releases."""
-    if spec.kind == "library" and spec.version_in_filename:
-        libraries = (each for each in SPECS if each.kind == "library" and each.version_in_filename)
-        return spec is next(each for each in libraries if each.package is spec.package)
-    return spec in (BY_ID["headers cudart"], BY_ID["headers crt"], BY_ID["headers nvrtc"])

@@ -1,11 +1,13 @@
-"""What compiles at run time: NVRTC with its builtins, headers and linker; nvvm with libdevice; and HIPRTC."""
+"""What compiles at run time: NVRTC with its builtins and headers; nvvm with libdevice; and HIPRTC."""
 
 from collections.abc import Iterator
 
+from cudasnap._catalog.advice import nearest_release
 from cudasnap._catalog.index import BY_ID, SPECS
 from cudasnap._catalog.releases import BUNDLED_HEADERS_SINCE
 from cudasnap._catalog.sets import CORE_HEADERS
 from cudasnap._model.problems import Problem, error, note
+from cudasnap._release import Release
 from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate
 from cudasnap._selection.picker import Picker, Rule, belongs_to, beside, same_minor
@@ -20,7 +22,6 @@ def pick_nvrtc(picker: Picker, asked_minor: Rule) -> Candidate | None:
 
     nvrtc = picker.pick("library nvrtc", veto=asked_minor, prefer=[lacks_builtins])
     picker.pick("library nvrtc-builtins", veto=_builtins_rule(nvrtc))
-    picker.pick("library nvjitlink", veto=_linker_rule(nvrtc))
     nvrtc_minor = same_minor(nvrtc, "NVRTC")
     picker.pick("headers nvrtc", prefer=[nvrtc_minor])
     cudart = picker.pick("headers cudart", prefer=[nvrtc_minor, beside(nvrtc, "NVRTC")])
@@ -43,14 +44,6 @@ def nvrtc_problems(picker: Picker, nvrtc: Candidate, platform: str) -> Iterator[
             f"NVRTC ({nvrtc.path}) has no builtins library beside it, so it cannot compile",
             fixes.install(["library nvrtc"], release, platform, like=nvrtc, force=True),
         )
-    # An nvJitLink that is too old is chosen only if an override names it. It is reported either way.
-    linker = picker.chosen.get("library nvjitlink") or next(iter(picker.eligible("library nvjitlink")), None)
-    if linker is not None and _linker_rule(nvrtc)(linker):
-        yield error(
-            "nvjitlink-too-old",
-            f"nvJitLink {linker.release} ({linker.path}) cannot link what NVRTC {release} produces",
-            fixes.install(["library nvjitlink"], release, platform, like=nvrtc),
-        )
     missing = tuple(component for component in CORE_HEADERS if component not in picker.chosen)
     if missing and (release is None or release < BUNDLED_HEADERS_SINCE):
         names = ", ".join(BY_ID[component].name for component in missing)
@@ -60,19 +53,27 @@ def nvrtc_problems(picker: Picker, nvrtc: Candidate, platform: str) -> Iterator[
             fixes.install(missing, release, platform, like=nvrtc),
             blocks=missing,
         )
+    headers = [picker.chosen[each] for each in CORE_HEADERS if each in picker.chosen]
+    if others := [c for c in headers if _is_of_other_minor(c, release)]:
+        listed = ", ".join(f"{c.spec.name} {c.release} ({c.source})" for c in others)
+        components = tuple(c.spec.id for c in others)
+        yield note(
+            "headers-of-other-minor",
+            f"NVRTC is {release}, but the set's headers are of another minor: {listed}",
+            fixes.install(components, release, platform, like=nvrtc),
+            affects=components,
+        )
+
+
+def _is_of_other_minor(headers: Candidate, release: Release | None) -> bool:
+    """Headers that were chosen explicitly, or that are the nearest to be had, are not worth a note."""
+    if release is None or release.minor is None or headers.minor is None or headers.is_explicit:
+        return False
+    return headers.release not in (release, nearest_release(headers.spec.package, release))
 
 
 def _builtins_rule(nvrtc: Candidate | None) -> Rule:
     return lambda c: beside(nvrtc, "NVRTC")(c) or belongs_to(nvrtc, "NVRTC")(c)
-
-
-def _linker_rule(nvrtc: Candidate | None) -> Rule:
-    def rule(linker: Candidate) -> str | None:
-        if nvrtc is None or nvrtc.minor is None or linker.minor is None or linker.minor >= nvrtc.minor:
-            return None
-        return f"it is CUDA {linker.release}, older than NVRTC {nvrtc.release}"
-
-    return rule
 
 
 def pick_nvvm(picker: Picker) -> None:

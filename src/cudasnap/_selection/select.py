@@ -7,16 +7,17 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, SPECS
 from cudasnap._catalog.sets import COMPILERS
-from cudasnap._model.fields import Component
+from cudasnap._model.fields import Component, Framework
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES
 from cudasnap._model.snapshot import Snapshot
 from cudasnap._release import Release
-from cudasnap._selection import problems, runtime
+from cudasnap._selection import frameworks, linker, problems, runtime
 from cudasnap._selection.build import pick_build
 from cudasnap._selection.findings import Candidate, Findings
 from cudasnap._selection.gaps import problems_with_gaps
 from cudasnap._selection.major import choose_major, major_to_install, shows_major
 from cudasnap._selection.picker import Picker, Rule
+from cudasnap._selection.wheels import wheels_without_files
 
 
 def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
@@ -40,6 +41,7 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
     asked_minor = _asked_minor_rule(asked)
     picker = Picker(candidates, veto=_major_rule(major), prefer=_known_release_rule(asked_minor))
     nvrtc = runtime.pick_nvrtc(picker, asked_minor)
+    linking_libraries = linker.pick_linker(picker, nvrtc)
     # A framework pins NVRTC and cudart, so a broken nvcc is better moved to their minor than they to its.
     build, build_problems = pick_build(picker, asked_minor, nvrtc.release if nvrtc else asked, platform)
     runtime.pick_nvvm(picker)
@@ -51,17 +53,20 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
     if unmet_choice := problems.unmet_choice(installed, asked, major, platform):
         found.append(unmet_choice)
     found += problems.damaged_files(candidates, picker.chosen, major)
+    found += wheels_without_files(findings, picker, major)
     if major is not None:
-        found += problems.wheels_without_files(findings.wheels, picker, major)
         found += problems.old_driver(driver, major, platform)
     elif not any(c.spec.family in ("cuda", "rocm") for c in picker.chosen.values()):
         found.append(problems.no_cuda(advised, platform))
     if nvrtc is not None:
         found += runtime.nvrtc_problems(picker, nvrtc, platform)
+    found += linker.linker_problems(picker, nvrtc, linking_libraries, platform)
     found += build_problems
     if major is not None and asked is None:
         found += problems.passed_over(installed, major, reason)
-        found += problems.other_than_framework(findings.frameworks, major, platform)
+        found += frameworks.other_majors(findings.frameworks, installed, major, platform)
+    unmet = list(frameworks.unmet_requirements(findings.frameworks))
+    found = [*(frameworks.keeping_pins(each, unmet) for each in found), *unmet]
 
     snapshot = Snapshot(
         id="",
@@ -73,8 +78,9 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
         include_dirs=runtime.include_dirs(picker),
         platform=platform,
         reason=reason,
-        advised=str(advised) if major is None else None,
+        advised=str(asked or advised) if major is None or (asked and unmet_choice) else None,
         sources=findings.sources,
+        frameworks=tuple(Framework(each.name, str(each.major), each.version) for each in findings.frameworks),
     )
     return _finish(snapshot)
 

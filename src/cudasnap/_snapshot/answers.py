@@ -110,8 +110,8 @@ class _AnswerWriter:
                 continue
             answers.by_question[spec.id] = self._component(spec)
             if spec.kind == "library" and spec.id in self.chosen:
-                needed = (each for each in load_order(spec) if each.id in self.chosen)
-                answers.load_steps[spec.id] = [self._load_step(each) for each in needed]
+                needed = [each for each in load_order(spec) if each.id in self.chosen]
+                answers.load_steps[spec.id] = [self._load_step(each, needed) for each in needed]
                 self._put_doubt(answers, Answers.using("load", spec.id), [s.id for s in load_order(spec)])
         for library in RUNTIME_COMPILERS:
             if library in self.chosen:
@@ -159,16 +159,23 @@ class _AnswerWriter:
             return self._component(BY_ID["tool nvcc"])
         return self._missing(BUILD, "the snapshot has no build set", "run `snapshot show` for its problems")
 
-    def _load_step(self, spec: Spec) -> LoadStep:
+    def _load_step(self, spec: Spec, loaded_with: list[Spec]) -> LoadStep:
         component, nvrtc = self.chosen[spec.id], self.chosen.get("library nvrtc")
         chosen_by_minor = self.minor_was_asked_for and spec.name.startswith("nvrtc")
-        oldest_nvjitlink = Release.parse(nvrtc.cuda) if nvrtc and spec.name == "nvJitLink" else None
+        oldest_nvjitlink = None
+        if spec.name == "nvJitLink":
+            releases = [
+                nvrtc.cuda if nvrtc else None,
+                *(self.chosen[s.id].needs_nvjitlink for s in loaded_with),
+            ]
+            oldest_nvjitlink = max(filter(None, map(Release.parse, releases)), default=None)
         return LoadStep(
             component.path,
             deep_bind=spec.deep_bind,
             is_explicit=self.is_pinned or chosen_by_minor or component.source == "override",
             unfit_paths=tuple(r.path for r in rejections(self.snapshot, spec) if not r.compatible),
             oldest_nvjitlink=tuple(oldest_nvjitlink or ()),
+            parts=component.parts,
         )
 
     def _compiler(self, library: str) -> CompilerRecord:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cudasnap._discovery.places import MANIFEST, Place, enclosing_places, enclosing_wheel
 from cudasnap._discovery.probe import Probe
-from cudasnap._model.problems import note
+from cudasnap._model.problems import ANY_COMPONENT, note
 
 # A literal, absolute path to nvcc in a shell script: in double quotes, in single quotes, or bare.
 _NVCC_IN_SCRIPT = r"""(?:"(/[^"$]*/nvcc)"|'(/[^']*/nvcc)'|(?<![^\s=])(/[^\s"'$]*/nvcc)(?!\S))"""
@@ -24,7 +24,9 @@ def path_places(probe: Probe) -> Iterator[Place]:
             yield from enclosing_places(probe, directory)
         elif directory != probe.system_path("/usr/bin"):
             message = f"skipped {program}: its toolkit could not be traced"
-            probe.report(note("nvcc-not-traced", message, "set CUDA_HOME to its root"))
+            probe.report(
+                note("nvcc-not-traced", message, "set CUDA_HOME to its root", affects=(ANY_COMPONENT,))
+            )
     for program in _programs_on_path(probe, "hipcc"):
         places = enclosing_places(probe, os.path.dirname(probe.resolve(program)))
         yield from (replace(place, family="rocm") for place in places)
