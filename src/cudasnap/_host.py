@@ -107,7 +107,8 @@ def _variables() -> dict[str, str]:
         if name not in _NAMED_VARIABLES and "CUDASNAP_" not in name:
             continue  # nearly all of them, so this test is a quick one
         if name in PATH_VARIABLES or name.startswith(OVERRIDE_PREFIXES):
-            found[name] = clean_path(env[name])
+            # `CUDA_HOME=$CUDA_HOME:/opt/cuda` gives no relative path, and must be reported as it was typed.
+            found[name] = env[name] if env[name].startswith(os.pathsep) else clean_path(env[name])
         elif name in SEARCH_VARIABLES:
             found[name] = env[name].strip()
         elif name == "CUDASNAP_SOURCES":

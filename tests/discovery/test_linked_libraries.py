@@ -84,6 +84,11 @@ def test_an_nvjitlink_that_is_too_old_for_cusparse_is_named_by_show_and_by_the_l
     assert "error: cusparse 12.5.9 needs nvJitLink 12.9 or newer" in shown and upgrade in shown
 
 
+def test_the_load_of_a_cusparse_that_has_no_nvjitlink_says_which_to_install(machine):
+    add_cusparse(machine, 9)
+    assert machine.run(LOAD.format("cusparse"))["hint"] == 'pip install "nvidia-nvjitlink-cu12==12.9.*"'
+
+
 def test_an_nvjitlink_that_is_newer_than_cusparse_is_no_problem(machine):
     add_nvjitlink(machine.site, 9)
     add_cusparse(machine, 4)
@@ -133,11 +138,11 @@ def test_cudnn_is_loaded_whole_though_another_release_is_on_the_loaders_path(mac
 
 
 def test_each_part_of_cudnn_can_be_opened_by_name(machine):
-    add_cudnn(machine.site, 1, extra=["of_a_later_release"])
+    add_cudnn(machine.site, 1, extra=["later"])
     code = f"""
         import ctypes
         cudasnap.load_library("cudnn")
-        result = [ctypes.CDLL(f"libcudnn_{{part}}.so.9")._name for part in {(*CUDNN_PARTS, "of_a_later_release")}]
+        result = [ctypes.CDLL(f"libcudnn_{{part}}.so.9")._name for part in {(*CUDNN_PARTS, "later")}]
     """
     assert len(machine.run(code)) == len(CUDNN_PARTS) + 1
 

@@ -33,6 +33,7 @@ ProblemCode = Literal[
     "nvrtc-without-builtins",
     "nvrtc-without-headers",
     "headers-of-other-minor",
+    "nvjitlink-missing",
     "nvjitlink-too-old",
     "nvcc-cannot-build",
     "nvcc-without-cccl",

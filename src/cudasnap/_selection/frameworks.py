@@ -14,7 +14,7 @@ from cudasnap._selection import fixes
 from cudasnap._selection.findings import Candidate, InstalledFramework
 
 # The problems whose fix moves other components to the release of NVRTC or of a library.
-_MISMATCH_CODES = ("nvjitlink-too-old", "headers-of-other-minor")
+_MISMATCH_CODES = ("nvjitlink-missing", "nvjitlink-too-old", "headers-of-other-minor")
 
 
 def other_majors(

@@ -33,6 +33,8 @@ def linker_problems(
     """`best_ranked` is what `pick_linker` returned."""
     first = next(iter(picker.eligible(LINKER)), None)
     if first is None:
+        if library := max(best_ranked, key=lambda c: c.needs_nvjitlink or (), default=None):
+            yield from _no_linker(library, nvrtc, platform)
         return
     # One that is too old for NVRTC is chosen only if an override names it. It is reported either way.
     linker = picker.chosen.get(LINKER, first)
@@ -62,6 +64,18 @@ def linker_problems(
             f"{_mismatch(library, first)}. The set avoids that pair, but other programs may load it",
             fixes.upgrade(first, library.needs_nvjitlink, platform, like=library),
             affects=(library.spec.id,),
+        )
+
+
+def _no_linker(library: Candidate, nvrtc: Candidate | None, platform: str) -> Iterator[Problem]:
+    """A note, since the loader may find one where the search did not look."""
+    if needed := library.needs_nvjitlink:
+        release = max(needed, nvrtc.release or needed) if nvrtc else needed
+        yield note(
+            "nvjitlink-missing",
+            f"{library.spec.name} ({library.path}) needs nvJitLink {needed} or newer, and none was found",
+            fixes.install([LINKER], release, platform, like=library),
+            affects=(LINKER,),
         )
 
 
