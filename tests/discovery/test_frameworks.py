@@ -153,3 +153,16 @@ def test_a_patched_library_is_no_problem(machine):
     add_torch(machine, "nvidia-cublas")
     write(machine.site / "nvidia/cu13/lib/libcublas.so.13", "of another size")
     assert machine.discover().problems == ()
+
+
+def test_no_repair_takes_a_wheel_from_another_frameworks_pin(machine):
+    machine.add_wheels("13.0", "nccl")
+    add_torch(machine, "nvidia-nccl-cu13==13.0.1")
+    add_jax(machine, 13, 'nvidia-nccl-cu13>=14; extra == "with-cuda"')
+    [problem] = machine.discover().problems
+    assert problem.repair is None and problem.fix.startswith("torch pins nvidia-nccl-cu13==13.0.1")
+
+
+def test_a_framework_that_has_none_of_its_wheels_is_advised_its_pins(machine):
+    add_torch(machine, "nvidia-cuda-nvrtc==13.0.88")
+    assert {each.fix for each in machine.discover().problems} == {"pip install nvidia-cuda-nvrtc==13.0.88"}

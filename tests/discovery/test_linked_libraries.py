@@ -185,3 +185,12 @@ def test_a_part_that_is_gone_is_a_note_with_the_reinstall(machine):
     assert problem.severity == "note" and problem.message.endswith("its libcudnn_graph.so.9 is gone")
     assert problem.repair.pip == ("nvidia-cudnn-cu12==9.1.0",) and problem.repair.force
     assert machine.run(LOAD.format("cudnn"))["hint"] == problem.fix
+
+
+def test_the_record_that_an_earlier_version_left_behind_is_no_problem(machine):
+    add_cudnn(machine.site, 1)
+    write(
+        machine.site / "nvidia_cudnn_cu12-8.9.2.dist-info/RECORD",
+        "nvidia/cudnn/lib/libcudnn.so.8,sha256=,1\n",
+    )
+    assert machine.lookup().snapshot.problems == ()

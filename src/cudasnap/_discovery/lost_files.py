@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from cudasnap._catalog.index import SPECS, Spec
 from cudasnap._discovery.links import part_in
-from cudasnap._discovery.names import parse_library
+from cudasnap._discovery.names import numbers_in, parse_library
 from cudasnap._discovery.package_records import PackageRecord, dist_infos, full_name, recorded_sizes
 from cudasnap._discovery.probe import Probe
 from cudasnap._selection.findings import Candidate, LostFile
@@ -20,15 +20,17 @@ _LIBRARIES = [spec for spec in SPECS if spec.kind == "library" and spec.version_
 def lost_files(probe: Probe, candidates: Sequence[Candidate]) -> Iterator[LostFile]:
     """`candidates` are those that the wheels gave. Only the first site that records a wheel counts."""
     owned = {(c.record, c.spec): c for c in candidates}
+    owners = {c.record for c in candidates}
     seen: set[str] = set()
     for site in probe.host.sites:
         for wheel, records in dist_infos(probe, site).items():
             specs = [spec for spec in _LIBRARIES if spec.package.wheel == wheel]
-            for record in records:
-                is_whole = all(_is_whole(owned.get((record.path, spec))) for spec in specs)
-                if not is_whole and full_name(wheel, record) not in seen:
+            # `pip install --target` leaves older records behind. The owner's counts, or else the newest.
+            by_preference = sorted(records, key=lambda r: (r.path in owners, numbers_in(r.version)))
+            for name, record in {full_name(wheel, each): each for each in by_preference}.items():
+                if name not in seen and not all(_is_whole(owned.get((record.path, spec))) for spec in specs):
                     yield from _compare(probe, site, wheel, record, records, specs)
-        seen.update(full_name(name, r) for name, records in dist_infos(probe, site).items() for r in records)
+                seen.add(name)
 
 
 def _is_whole(library: Candidate | None) -> bool:

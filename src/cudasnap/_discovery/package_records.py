@@ -53,12 +53,12 @@ def read_records(probe: Probe, place: Place) -> PackageRecords:
 
 
 def installed_wheels(probe: Probe) -> dict[str, PackageRecord]:
-    """By its full name, the record of each CUDA wheel. The first site that has one counts."""
+    """By its full name, the record of each CUDA wheel. The newest in the first site that has one counts."""
     return {
         full_name(name, record): record
         for site in reversed(probe.host.sites)
         for name, records in dist_infos(probe, site).items()
-        for record in records
+        for record in sorted(records, key=lambda record: numbers_in(record.version))
     }
 
 

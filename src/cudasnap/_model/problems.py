@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from cudasnap._catalog.requirements import Advice, Requirements
 from cudasnap.errors import NotFoundError
@@ -93,7 +94,8 @@ def error(
     affects: tuple[str, ...] = (),
 ) -> Problem:
     """A problem that fails `snapshot check`."""
-    return _problem(code, "error", message, fix, blocks, affects)
+    advice = Advice(fix) if isinstance(fix, str) else fix
+    return Problem(message, advice.text, "error", blocks, code, advice.requirements, affects)
 
 
 def note(
@@ -105,19 +107,7 @@ def note(
     affects: tuple[str, ...] = (),
 ) -> Problem:
     """A problem that `snapshot check` only mentions."""
-    return _problem(code, "note", message, fix, blocks, affects)
-
-
-def _problem(
-    code: ProblemCode,
-    severity: Literal["error", "note"],
-    message: str,
-    fix: str | Advice,
-    blocks: tuple[str, ...],
-    affects: tuple[str, ...],
-) -> Problem:
-    advice = Advice(fix) if isinstance(fix, str) else fix
-    return Problem(message, advice.text, severity, blocks, code, advice.requirements, affects)
+    return replace(error(code, message, fix, blocks=blocks, affects=affects), severity="note")
 
 
 def as_exception(problem: Problem) -> NotFoundError:

@@ -102,6 +102,11 @@ class Need(msgspec.Struct, frozen=True):
     is_met: bool
     is_optional: bool
 
+    @property
+    def is_pin(self) -> bool:
+        """Whether it allows only one version, as "==9.1.0.70" does and "==13.*" does not."""
+        return self.requirement.partition("==")[2].removesuffix(".*").count(".") >= 2
+
 
 class InstalledFramework(msgspec.Struct, frozen=True):
     """A framework such as torch, the CUDA major that it was built for, and the wheels that it requires."""

@@ -11,10 +11,10 @@ from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._model.problems import Problem, note
 from cudasnap._release import Release
 from cudasnap._selection import fixes
-from cudasnap._selection.findings import Candidate, InstalledFramework
+from cudasnap._selection.findings import Candidate, InstalledFramework, Need
 
-# The problems whose fix moves other components to the release of NVRTC or of a library.
-_MISMATCH_CODES = ("nvjitlink-missing", "nvjitlink-too-old", "headers-of-other-minor")
+# The problems whose fix would otherwise follow the release of NVRTC or of a library, or take the newest.
+_MISMATCH_CODES = ("no-cuda", "nvjitlink-missing", "nvjitlink-too-old", "headers-of-other-minor")
 
 
 def other_majors(
@@ -43,9 +43,22 @@ def unmet_requirements(frameworks: Sequence[InstalledFramework]) -> Iterator[Pro
             yield note(
                 "framework-requirement-unmet",
                 f"{framework.name} {framework.version} requires {facts}",
-                advice_for(Requirements(pip=tuple(need.requirement for need in unmet))),
+                _meet(unmet, frameworks),
                 affects=tuple(spec.id for need in unmet for spec in components_in_wheel(need.wheel)),
             )
+
+
+def _meet(unmet: Sequence[Need], frameworks: Sequence[InstalledFramework]) -> Advice:
+    """How to meet one framework's requirements, unless that would take a wheel from another's pin."""
+    wheels = {need.wheel for need in unmet}
+    for other in frameworks:
+        for need in other.needs:
+            if need.is_met and need.is_pin and need.wheel in wheels:
+                return Advice(
+                    f"{other.name} pins {need.requirement}, so take releases of the two that agree, "
+                    "or give each an environment of its own"
+                )
+    return advice_for(Requirements(pip=tuple(need.requirement for need in unmet)))
 
 
 def keeping_pins(problem: Problem, unmet: Sequence[Problem]) -> Problem:
