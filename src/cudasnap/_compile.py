@@ -80,6 +80,23 @@ def finish(
     """The slow half. `workers` is how many this call may ask the pool for, if not the default."""
     if isinstance(started, Program):
         return started
+    from cudasnap._compiler.cancellation import runs_signal_handlers
+
+    if not runs_signal_handlers():
+        return _finish_here(started, cancellation, workers)
+    from cudasnap._compiler.batch import run_in_threads
+
+    # A handler's error, such as an alarm's TimeoutError, must reach the caller. In the middle of the work
+    # it would pass for a failure to read or write a file, so this thread only waits.
+    [(_, result)] = run_in_threads(
+        lambda miss, own: _finish_here(miss, own, workers), [started], 1, cancellation
+    )
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: int | None) -> Program:
     request = started.request
     try:
         if not started.found.outdated:

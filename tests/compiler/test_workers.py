@@ -302,8 +302,9 @@ def test_a_worker_follows_the_callers_environment_and_holds_none_of_its_files(cu
         "os.closerange(3, 100); files = [open(f'{n}.txt', 'w') for n in range(10)]",
         "os.close(0); os.close(2); os.kill(*workers(), 9)",
         "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')",
+        "import select; del select.poll",
     ],
-    ids=["SIGCHLD is ignored", "every descriptor is reused", "streams are closed", "no working directory"],
+    ids=["SIGCHLD ignored", "descriptors reused", "streams closed", "no working directory", "eventlet"],
 )
 def test_a_compile_survives_what_daemons_do(cu13, accident):
     script = f"""
@@ -345,3 +346,53 @@ def test_memory_and_descriptors_stay_flat_over_5000_compiles(cu13, tmp_path):
         print(f"{memory >> 10} kB and {files} descriptors, then {later_memory >> 10} and {later_files}")
         assert (same_process, later_files) == (process, files)
         assert later_memory - memory < 8 << 20
+
+
+def test_an_alarms_error_reaches_the_caller_and_the_next_compile_gets_its_own_kernel(cu13):
+    script = """
+        import signal
+        def give_up(*_):
+            raise TimeoutError("too slow")
+        signal.signal(signal.SIGALRM, give_up)
+        cudasnap.get_snapshot(), value("#define VALUE 100")
+        result = []
+        for step in range(8):
+            signal.setitimer(signal.ITIMER_REAL, 0.02 + step / 100)
+            slow = f"#define VALUE {200 + step}\\n#include <cub/block/block_reduce.cuh>"
+            result.append([failure(value, slow), value(f"#define VALUE {300 + step}")[0]])
+    """
+    expected = [["TimeoutError: too slow", 300 + step] for step in range(8)]
+    assert run(cu13, script, timeout=PATIENCE) == expected
+
+
+def test_a_caller_that_compiles_and_then_forks_waits_only_for_its_own_children(cu13):
+    script = """
+        value("#define VALUE 101", auto_pch=True)
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        result = os.wait()[0] == child, failure(os.waitpid, -1, os.WNOHANG)
+    """
+    is_own, error = run(cu13, script, timeout=PATIENCE)
+    assert is_own and error.startswith("ChildProcessError")
+
+
+def test_a_limit_on_processes_that_passes_does_not_keep_the_compiler_in_the_caller(cu13):
+    script = """
+        from unittest import mock
+        cudasnap.get_snapshot()
+        with mock.patch("os.posix_spawn", side_effect=BlockingIOError(11, "no more processes")):
+            result = [value("#define VALUE 101"), len(workers())]
+        result += [value("#define VALUE 202"), len(workers())]
+    """
+    assert run(cu13, script) == [[101, False], 0, [202, False], 1]
+
+
+@IN_BOTH_PLACES
+def test_the_large_stack_leaves_room_in_a_limited_address_space(cu13, setup):
+    script = f"""
+        import resource
+        {setup}
+        resource.setrlimit(resource.RLIMIT_AS, (550 << 20, 550 << 20))
+        result = list(cudasnap.compile(BLOCK_SUM, "k", arch=90))
+    """
+    assert run(cu13, script, timeout=PATIENCE) == ["k"]

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from compiler.samples import ENDLESS
 
 import cudasnap
 from support import wheels
@@ -86,6 +87,65 @@ def test_headers_under_a_path_with_accents_and_cjk_letters_are_found(windows, tm
     (tmp_path / "en-t\u00eate \u982d/mine.h").write_text("#define VALUE 1")
     code = USE.replace('include_dirs="."', r'include_dirs="en-t\u00eate \u982d"')
     assert json.loads(windows("13.0", "-c", code).stdout) == ["13.0", True, "ELF", False]
+
+
+def test_a_cancelled_compile_ends_its_worker_and_leaves_no_files(windows, tmp_path):
+    (tmp_path / "temp").mkdir()
+    (tmp_path / "endless.cu").write_text(ENDLESS)
+    code = """
+import asyncio, glob, os, subprocess, time, cudasnap
+os.environ["TMPDIR"] = os.path.abspath("temp")
+workers = []
+class Noted(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        workers.append(self)
+async def main():
+    task = asyncio.create_task(cudasnap.aio.compile(open("endless.cu").read(), arch=90))
+    while not glob.glob("temp/**/cudasnap-trace-*", recursive=True):
+        await asyncio.sleep(0.05)
+    task.cancel()
+cudasnap.get_snapshot()
+subprocess.Popen = Noted
+asyncio.run(main())
+workers[0].wait(60)
+cudasnap.compile("// after", arch=90)
+print(len(workers), workers[1].wait(60))  # it ends by itself once it is idle
+"""
+    assert windows("13.0", "-c", code).stdout.split() == ["2", "0"]
+    assert not list((tmp_path / "temp").iterdir())
+
+
+def test_a_worker_ends_with_a_parent_that_is_killed(windows, tmp_path):
+    (tmp_path / "temp").mkdir()
+    (tmp_path / "endless.cu").write_text(ENDLESS)
+    (tmp_path / "parent.py").write_text("""
+import os, subprocess, cudasnap
+os.environ["TMPDIR"] = os.path.abspath("temp")
+class Noted(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        print(self.pid, flush=True)
+cudasnap.get_snapshot()
+subprocess.Popen = Noted
+cudasnap.compile(open("endless.cu").read(), arch=90)
+""")
+    code = """
+import _winapi, glob, subprocess, sys, time
+parent = subprocess.Popen([sys.executable, "parent.py"], stdout=subprocess.PIPE)
+worker = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, int(parent.stdout.readline()))
+while not glob.glob("temp/**/cudasnap-trace-*", recursive=True):
+    time.sleep(0.05)
+parent.kill()
+print(_winapi.WaitForSingleObject(worker, 60_000) == _winapi.WAIT_OBJECT_0)
+"""
+    assert windows("13.0", "-c", code).stdout.strip() == "True"
+
+
+def test_a_frozen_application_compiles_in_its_own_process(windows, tmp_path):
+    (tmp_path / "mine.h").write_text("#define VALUE 3")
+    done = windows("13.0", "-c", "import sys; sys.frozen = True" + USE)
+    assert json.loads(done.stdout) == ["13.0", True, "ELF", False]
 
 
 def test_nvcc_runs_from_an_assembled_root(windows):

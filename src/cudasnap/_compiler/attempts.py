@@ -47,8 +47,8 @@ def compile_until_sure(
         attempts_left -= 1
         try:
             attempt = _Attempt(backend, compiler, target, cancellation, use_pch, previous)
-        except OSError:
-            if not attempts_left:
+        except OSError as error:
+            if not attempts_left or error.filename is None:
                 raise
             continue  # we or the compiler could not read a header just now
         if attempt.changed is None and (not attempt.doubts or attempt.agrees_with(previous)):

@@ -1,4 +1,6 @@
-"""Telling a compile in another thread to stop."""
+"""The ways in which a compile is stopped: by another thread, or by a signal handler that raises."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which a first compile would wait for
 
 # How long any wait in a compile lasts before it looks for a cancellation, or lets a signal handler run.
 POLL_SECONDS = 0.05
@@ -23,3 +25,13 @@ class Cancellation:
             raise Cancelled
         if self._parent is not None:
             self._parent.raise_if_cancelled()
+
+
+def runs_signal_handlers() -> bool:
+    """Whether a signal handler of the application's may run in this thread, and so raise at any line."""
+    handlers = map(_signal.getsignal, range(1, _signal.NSIG))
+    if not any(callable(each) and each is not _signal.default_int_handler for each in handlers):
+        return False
+    import threading
+
+    return threading.current_thread() is threading.main_thread()

@@ -173,16 +173,11 @@ def _compile_in_one_worker(
         compiler = pool.borrow(request, cancellation, workers)
     except Failure as failure:
         raise LoadError(failure.message, failure.hint) from None
-    is_between_tasks = True
     try:
         if request.job.auto_pch:
             request.check_has_pch(Release(compiler.info.release))
         return compile_until_sure(backend, compiler, cancellation, use_pch=use_pch)
     except Failure as failure:
         raise CompileError(failure.message, failure.hint) from None
-    except BaseException as error:
-        is_between_tasks = isinstance(error, CompileError)
-        raise
     finally:
-        # After a cancellation or Ctrl-C, killing the worker is what ends its compile.
-        (pool.give_back if is_between_tasks else pool.discard)(compiler)
+        pool.give_back(compiler)

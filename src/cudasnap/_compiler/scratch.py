@@ -8,37 +8,43 @@ import time
 import weakref
 from contextlib import suppress
 
-from filelock import lock_descriptor
-
 PREFIX = "cudasnap-scratch-"
 GRACE_SECONDS = 60  # a new directory is not locked yet
 
 
 class Scratch:
-    """A private directory, removed when the object goes or the interpreter exits."""
+    """A private directory, removed by `remove()`, or when the object goes or the interpreter exits."""
 
     def __init__(self) -> None:
         self.path = tempfile.mkdtemp(prefix=PREFIX)
-        weakref.finalize(self, _remove, self.path, os.getpid(), _lock(self.path))
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid(), _lock(self.path))
         _sweep(os.path.dirname(self.path))
 
 
-def _lock(path: str) -> int | None:
-    """A descriptor that holds the directory's lock, or None if it is in use or cannot be locked."""
+def _lock(path: str) -> tuple[int, os.stat_result] | None:
+    """The descriptor that holds the directory's lock, and its status. None if it cannot be locked now."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
         with suppress(OSError):
-            if lock_descriptor(descriptor, blocking=False):
-                return descriptor
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor, os.fstat(descriptor)
         os.close(descriptor)
     return None
 
 
-def _remove(path: str, owner: int, lock: int | None) -> None:
+def _remove(path: str, owner: int, lock: tuple[int, os.stat_result] | None) -> None:
     if os.getpid() == owner:  # a forked child must leave its parent's files
         shutil.rmtree(path, ignore_errors=True)
     if lock is not None:
-        os.close(lock)
+        descriptor, status = lock
+        with suppress(OSError):
+            # A daemon closes every descriptor, and the number may be one of its own files by now.
+            if os.path.samestat(os.fstat(descriptor), status):
+                os.close(descriptor)
 
 
 def _sweep(parent: str) -> None:

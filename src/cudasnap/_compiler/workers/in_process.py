@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.workers.protocol import Failure, LibraryInfo, Message, Task
-from cudasnap._compiler.workers.rtc import STACK_SIZE, RtcLibrary
+from cudasnap._compiler.workers.rtc import RtcLibrary, stack_size
 from cudasnap._dlopen import loaded_path
 from cudasnap._entry import CompilerRecord
 
@@ -90,13 +90,14 @@ def _call_in_thread(function: Callable[[], _Result], cancellation: Cancellation)
 
 def _start_thread(target: Callable[[], None]) -> bool:
     """False at exit, or at a limit on threads or address space."""
-    callers_size = threading.stack_size(STACK_SIZE)
+    size = stack_size()
+    callers_size = threading.stack_size(size)
     try:
         # Not a daemon: the process crashes if it exits while the compiler runs.
         threading.Thread(target=target, name="cudasnap-compile", daemon=False).start()
     except RuntimeError:
         return False
     finally:
-        if callers_size != STACK_SIZE:  # or it is what another thread has just set, and will put back
+        if callers_size != size:  # or it is what another thread has just set, and will put back
             threading.stack_size(callers_size)
     return True

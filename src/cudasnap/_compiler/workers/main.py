@@ -10,7 +10,7 @@ import sys
 
 from cudasnap._compiler.workers import protocol
 from cudasnap._compiler.workers.protocol import CompileTask, Failure, UnpackTask
-from cudasnap._compiler.workers.rtc import STACK_SIZE, RtcLibrary
+from cudasnap._compiler.workers.rtc import RtcLibrary, stack_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,9 +22,13 @@ IDLE_SECONDS_WITH_PCH = 900
 _PARENT_CHECK_MILLISECONDS = 250
 
 _pch_dirs: set[bytes] = set()
+_temporary_dirs: set[bytes] = set()
 
 
-def main(parent: str, prefix: str, path: str, builtins: str) -> None:
+def main(parent: str, prefix: str, path: str, builtins: str, temporary_dir: str) -> None:
+    if temporary_dir:
+        os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary_dir))
+        _temporary_dirs.add(os.fsencode(temporary_dir))
     tasks, replies = _take_pipes()
     _tune_malloc()
     _start_with_large_stack(lambda: _serve_then_exit(tasks, replies, prefix, path, builtins))
@@ -36,8 +40,7 @@ def main(parent: str, prefix: str, path: str, builtins: str) -> None:
 def _take_pipes() -> tuple[int, int]:
     """Move the two pipes off the standard streams, where the compiler's own printing would corrupt them."""
     if sys.platform != "win32":
-        # A socket or pipe that the caller has left inheritable must close when the caller closes it.
-        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        _close_inherited_descriptors()
     nowhere = os.open(os.devnull, os.O_RDWR)  # this becomes stderr if the caller has none
     tasks, replies = os.dup(0), os.dup(1)
     os.dup2(nowhere, 0)
@@ -45,21 +48,31 @@ def _take_pipes() -> tuple[int, int]:
     return tasks, replies
 
 
+def _close_inherited_descriptors() -> None:
+    """A socket or pipe that the caller has left inheritable must close when the caller closes it."""
+    try:
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+    except OSError:
+        highest = 4096
+    # Not up to the limit: a container's may be a billion, and many builds of Python would try each number.
+    os.closerange(3, highest + 1)
+
+
 def _tune_malloc() -> None:
-    """Have glibc take memory in large steps and keep it, which makes a small compile a few percent quicker."""
+    """Have glibc take memory in large steps and keep it, which makes a small compile a little quicker."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
         for parameter, size in ((trim_threshold, 64 << 20), (top_pad, 16 << 20), (mmap_threshold, 32 << 20)):
             mallopt(parameter, size)
+        mallopt(arena_max, 1)  # a thread's own arena would take 128 MB of a limited address space
 
 
 def _start_with_large_stack(function: "Callable[[], None]") -> None:
     try:
-        _thread.stack_size(STACK_SIZE)
+        _thread.stack_size(stack_size())
         _thread.start_new_thread(function, ())
-    except RuntimeError:  # a limit on address space
-        _thread.stack_size(0)
-        _thread.start_new_thread(function, ())
+    except RuntimeError:  # a limit on threads
+        function()
 
 
 def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins: str) -> None:
@@ -88,7 +101,7 @@ def _replies(tasks: int, prefix: str, path: str, builtins: str) -> "Iterator[pro
         return
     _change_dir(b"")
     yield library.info
-    while protocol.wait_readable(tasks, IDLE_SECONDS_WITH_PCH if _pch_dirs else IDLE_SECONDS):
+    while protocol.wait_ready(tasks, IDLE_SECONDS_WITH_PCH if _pch_dirs else IDLE_SECONDS):
         size = int.from_bytes(protocol.read_exactly(tasks, protocol.LENGTH_SIZE), "little")
         task = protocol.unpack(protocol.read_exactly(tasks, size))
         assert isinstance(task, CompileTask | UnpackTask)
@@ -136,10 +149,10 @@ def _wait_for_parent_to_end(parent: int, tasks: int) -> None:
 def _exit(status: int) -> None:
     """End at once. The compiler's exit handlers crash if another thread is still compiling."""
     try:
-        if _pch_dirs:
+        if directories := _pch_dirs | _temporary_dirs:
             import shutil
 
-            for directory in _pch_dirs.copy():
+            for directory in directories:
                 shutil.rmtree(directory, ignore_errors=True)
     finally:
         os._exit(status)

@@ -49,12 +49,12 @@ class PooledCompiler:
 
     def is_usable(self) -> bool:
         if not isinstance(self.runner, Worker):
-            return True
+            return not _usable_interpreters()  # or a passing limit on processes kept a worker from starting
         return self.runner.process.has_its_pipes() and self.runner.process.poll() is None
 
     def stop(self) -> None:
         if isinstance(self.runner, Worker):
-            self.runner.process.stop()
+            self.runner.stop()
         self.pch_sets.clear()
 
 
@@ -81,7 +81,7 @@ def start_worker_early(request: Request) -> None:
 
 
 def borrow(request: Request, cancellation: Cancellation, size: int | None) -> PooledCompiler:
-    """A loaded compiler for this thread alone. The caller ends with `give_back` or `discard`.
+    """A loaded compiler for this thread alone. The caller ends with `give_back`.
 
     Raises:
         Failure: The compiler cannot be loaded.
@@ -94,15 +94,19 @@ def borrow(request: Request, cancellation: Cancellation, size: int | None) -> Po
         except NotAWorkerError:
             assert isinstance(member.runner, Worker)
             _pool.unusable_interpreters.add(member.runner.interpreter)
-            discard(member)
+            _discard(member)
         except BaseException:
-            discard(member)
+            _discard(member)
             raise
         else:
             return member
 
 
 def give_back(member: PooledCompiler) -> None:
+    """A worker that is still in the middle of a task is killed, which is what ends a cancelled compile."""
+    if isinstance(member.runner, Worker) and member.runner.owes_a_reply:
+        _discard(member)
+        return
     with _pool.lock:
         member.borrower = None
         if member in _pool.members:
@@ -111,13 +115,12 @@ def give_back(member: PooledCompiler) -> None:
         _wake_a_waiter()
 
 
-def discard(member: PooledCompiler) -> None:
-    """End a worker that died, or whose task was cancelled."""
-    member.stop()
+def _discard(member: PooledCompiler) -> None:
     with _pool.lock:
         if member in _pool.members:
             _pool.members.remove(member)
         _wake_a_waiter()
+    member.stop()  # last, since a second Ctrl-C may interrupt it, and must not cost the pool a place
 
 
 def _wait_for_member(request: Request, cancellation: Cancellation, size: int) -> PooledCompiler:
@@ -153,14 +156,14 @@ def _try_borrow(request: Request, size: int) -> PooledCompiler | None:
             return None
         setting = _setting(request)
         for member in [each for each in _pool.members if each.borrower is None and not each.is_usable()]:
-            discard(member)
+            _discard(member)
         idle = [member for member in _pool.members if member.borrower is None]
         if suitable := [member for member in reversed(idle) if member.setting == setting]:
             chosen = max(suitable, key=lambda member: request.job.auto_pch and bool(member.pch_sets))
         else:
             # One spare is allowed, so that alternating between two compilers restarts neither.
             if idle and len(_pool.members) > size:
-                discard(idle[0])
+                _discard(idle[0])
             chosen = PooledCompiler(_start_runner(request), setting)
             _pool.members.append(chosen)
         chosen.borrower = this_thread
@@ -174,16 +177,19 @@ def _setting(request: Request) -> object:
 
 
 def _start_runner(request: Request) -> "Worker | InProcessCompiler":
-    for interpreter in find_interpreters():
-        if interpreter not in _pool.unusable_interpreters:
-            try:
-                return Worker(interpreter, request.kind.name, request.compiler)
-            except OSError as error:
-                if _is_out_of_descriptors(error):
-                    raise  # the compiler would fail here too, and less clearly
+    for interpreter in _usable_interpreters():
+        try:
+            return Worker(interpreter, request.kind.name, request.compiler)
+        except OSError as error:
+            if _is_out_of_descriptors(error):
+                raise  # the compiler would fail here too, and less clearly
     from cudasnap._compiler.workers.in_process import InProcessCompiler
 
     return InProcessCompiler(request.kind.name, request.compiler)
+
+
+def _usable_interpreters() -> list[str]:
+    return [each for each in find_interpreters() if each not in _pool.unusable_interpreters]
 
 
 def _is_out_of_descriptors(error: OSError) -> bool:
@@ -193,10 +199,14 @@ def _is_out_of_descriptors(error: OSError) -> bool:
 
 
 def _stop_idle_workers() -> None:
-    """A worker ends with its parent anyway. This also collects it, for a container with no init process."""
+    """End the idle workers and collect their statuses, so that nothing else finds them.
+
+    At exit, that would be a container's first process, which may never collect them. After a fork, it would
+    be the caller's `os.wait()` for its own children.
+    """
     with _pool.lock:
-        for member in [member for member in _pool.members if member.borrower is None]:
-            discard(member)
+        for member in [each for each in _pool.members if each.borrower is None and each.is_worker]:
+            _discard(member)
 
 
 def _forget_parents_workers() -> None:
@@ -211,4 +221,4 @@ def _forget_parents_workers() -> None:
 
 atexit.register(_stop_idle_workers)
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget_parents_workers)
+    os.register_at_fork(before=_stop_idle_workers, after_in_child=_forget_parents_workers)

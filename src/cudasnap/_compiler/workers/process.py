@@ -80,7 +80,7 @@ if sys.platform == "win32":
             return self._popen.wait()
 
 else:
-    import select
+    from cudasnap._compiler.workers.protocol import wait_ready
 
     class Process:
         """A worker's process. It has its own process group, so the caller alone decides what Ctrl-C does.
@@ -101,7 +101,7 @@ else:
                 self._pid = os.posix_spawn(
                     interpreter,
                     _command(interpreter, arguments),
-                    os.environ,
+                    {name: value for name, value in os.environb.items() if name},  # it refuses an empty name
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, worker_reads, 0),
                         (os.POSIX_SPAWN_DUP2, worker_writes, 1),
@@ -125,9 +125,7 @@ else:
 
         def write_some(self, data: memoryview, seconds: float) -> int:
             """Write what the pipe takes within a time limit, and return its length."""
-            poller = select.poll()
-            poller.register(self.tasks, select.POLLOUT)
-            return os.write(self.tasks, data) if poller.poll(seconds * 1000) else 0
+            return os.write(self.tasks, data) if wait_ready(self.tasks, seconds, to_write=True) else 0
 
         def close_pipes(self) -> None:
             for descriptor in list(self._open):

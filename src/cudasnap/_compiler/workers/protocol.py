@@ -134,14 +134,16 @@ def unpack(data: bytes) -> Message:
     return message
 
 
-def wait_readable(pipe: int, seconds: float) -> bool:
-    """Whether a read of the pipe would return at once, with data or at its end."""
+def wait_ready(pipe: int, seconds: float, *, to_write: bool = False) -> bool:
+    """Whether a read of the pipe would return at once, with data or at its end. On POSIX, or a write."""
     if sys.platform == "win32":
         return _peek_until(pipe, seconds)
     import select
 
+    if not hasattr(select, "poll"):  # eventlet removes it
+        return any(select.select([] if to_write else [pipe], [pipe] if to_write else [], [], seconds))
     poller = select.poll()
-    poller.register(pipe, select.POLLIN)
+    poller.register(pipe, select.POLLOUT if to_write else select.POLLIN)
     return bool(poller.poll(seconds * 1000))
 
 

@@ -24,12 +24,21 @@ from cudasnap._identity import read_build
 
 # cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
 PCH_HEAP_SIZE = 1 << 30
-# The thread that compiles gets this stack. NVRTC recurses once for each level of a nested expression.
-STACK_SIZE = 256 << 20
 
 _PCH_HEAP_EXHAUSTED = 14
 # NVRTC keeps each header open while it reads those that the header includes.
 _SPARE_DESCRIPTORS = 32
+
+
+def stack_size() -> int:
+    """The stack for the thread that compiles. NVRTC recurses once for each level of a nested expression."""
+    if sys.platform == "win32":
+        return 64 << 20  # Windows commits all of it, and Python there refuses 256 MB
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    # Under a limit on memory, the compiler needs nearly all of it for other things.
+    return min([256, *(max(limit >> 25, 8) for limit in limits if limit != resource.RLIM_INFINITY)]) << 20
 
 
 class RtcLibrary:

@@ -4,6 +4,7 @@ The first compile of a process waits for this module's import, so it imports not
 """
 
 import os
+import sys
 import time
 
 from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
@@ -11,6 +12,11 @@ from cudasnap._compiler.workers import protocol
 from cudasnap._compiler.workers.process import Process
 from cudasnap._compiler.workers.protocol import Failure, LibraryInfo, Message, Task
 from cudasnap._entry import CompilerRecord
+from cudasnap._request import HIPRTC
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._compiler.scratch import Scratch
 
 # A program that has not greeted us by then is not Python, whatever its name.
 GREETING_SECONDS = 15.0
@@ -28,11 +34,20 @@ class NotAWorkerError(Exception):
 
 
 class Worker:
-    """One worker process, which has loaded one compiler. One thread uses it at a time."""
+    """One worker process, which has loaded one compiler. One thread uses it at a time.
+
+    Attributes:
+        owes_a_reply: Whether it has a task that it has not answered. If the wait for that answer was
+            interrupted, the worker must not get another task, which would receive this one's result.
+    """
 
     def __init__(self, interpreter: str, kind: str, compiler: CompilerRecord) -> None:
         self.interpreter = interpreter
-        self.process = Process(interpreter, [kind, compiler.path, compiler.builtins or ""])
+        self.owes_a_reply = False
+        self._scratch: Scratch | None = None
+        # Elsewhere a compile writes no temporary file.
+        temporary_dir = self._make_temporary_dir() if kind == HIPRTC.name or sys.platform != "linux" else ""
+        self.process = Process(interpreter, [kind, compiler.path, compiler.builtins or "", temporary_dir])
         self._info: LibraryInfo | None = None
 
     def load(self, cancellation: Cancellation) -> LibraryInfo:
@@ -46,6 +61,9 @@ class Worker:
 
     def run(self, task: Task, cancellation: Cancellation) -> Message:
         """The reply to a task. Raises Failure or WorkerDiedError."""
+        if self.owes_a_reply:
+            raise WorkerDiedError(self.process.stop())
+        self.owes_a_reply = True
         unsent = memoryview(protocol.pack(task))
         while unsent:
             self._check(cancellation)
@@ -54,6 +72,22 @@ class Worker:
             except OSError:
                 raise WorkerDiedError(self.process.stop()) from None
         return self._receive(cancellation)
+
+    def stop(self) -> None:
+        self.process.stop()
+        if self._scratch is not None:
+            self._scratch.remove()
+
+    def _make_temporary_dir(self) -> str:
+        """A worker that is killed cannot remove its files, so they go in a directory that we remove."""
+        from cudasnap._compiler.paths import spelling_for_compiler
+        from cudasnap._compiler.scratch import Scratch
+
+        try:
+            self._scratch = Scratch()
+            return spelling_for_compiler(self._scratch.path)
+        except OSError:
+            return ""
 
     def _await_greeting(self, cancellation: Cancellation) -> None:
         try:
@@ -68,6 +102,7 @@ class Worker:
     def _receive(self, cancellation: Cancellation) -> Message:
         size = int.from_bytes(self._read(protocol.LENGTH_SIZE, cancellation), "little")
         message = protocol.unpack(self._read(size, cancellation))
+        self.owes_a_reply = False
         if isinstance(message, Failure):
             raise message
         return message
@@ -79,7 +114,7 @@ class Worker:
             cancellation.raise_if_cancelled()
             # Asked before the wait, so that whatever the worker wrote before it ended is still read.
             has_ended = self.process.poll() is not None
-            if protocol.wait_readable(pipe, POLL_SECONDS):
+            if protocol.wait_ready(pipe, POLL_SECONDS):
                 chunks.append(chunk := os.read(pipe, min(size, 1 << 20)))
                 size -= len(chunk)
                 has_ended = not chunk
