@@ -135,6 +135,7 @@ class KernelRecord:
         symbols: By C++ name, each kernel's lowered name and the name that spells out its signature.
         identity: A digest of the key and the binary.
         include_dirs: The directories for which the fingerprint was taken.
+        implicit_dirs: Those that the compiler searched after them without being told.
         searches: What each `#include` found, by content, as the values of `includes.resolver.HeaderSearch`.
         fingerprint: The state of the files that decided those searches.
         copies: None if they were not needed, because the target was chosen.
@@ -142,7 +143,7 @@ class KernelRecord:
 
     __slots__ = (
         *("binary", "arch", "output", "log", "symbols", "identity"),
-        *("include_dirs", "searches", "fingerprint", "copies"),
+        *("include_dirs", "implicit_dirs", "searches", "fingerprint", "copies"),
     )
 
     def __init__(
@@ -155,6 +156,7 @@ class KernelRecord:
         symbols: dict[str, tuple[str, str]],
         identity: str,
         include_dirs: list[str],
+        implicit_dirs: list[str],
         searches: "list[tuple[Any, ...]]",
         fingerprint: Fingerprint,
         copies: HeaderCopies | None,
@@ -166,6 +168,7 @@ class KernelRecord:
         self.symbols = symbols
         self.identity = identity
         self.include_dirs = include_dirs
+        self.implicit_dirs = implicit_dirs
         self.searches = searches
         self.fingerprint = fingerprint
         self.copies = copies

@@ -54,6 +54,40 @@ def test_headers_in_memory_and_in_a_system_directory(rocm):
     assert run(rocm, script) == [True, True, False]
 
 
+@pytest.mark.hip
+def test_a_new_header_is_noticed_in_a_directory_that_only_clang_knows(rocm, tmp_path):
+    real, root = rocm.env["ROCM_PATH"], tmp_path / "rocm"
+    root.mkdir()
+    for name in ("lib", "include"):
+        (root / name).symlink_to(real / name)
+    rocm.env["ROCM_PATH"] = root
+    script = """
+        source = "#if __has_include(<late.h>)\\n#warning found\\n#endif"
+        program = cudasnap.compile(source, arch="gfx90a")
+        result = program.from_cache, program.log.split("\\n")[0]
+    """
+    assert [run(rocm, script), run(rocm, script)] == [[False, ""], [True, ""]]
+    write(root, {"llvm/lib/clang/19/include/late.h": ""})
+    from_cache, log = run(rocm, script)
+    assert not from_cache and log.startswith("kernel.cu:2:2: warning: found")
+
+
+@pytest.mark.hip
+def test_a_cancelled_compile_leaves_no_temporary_files(rocm, tmp_path):
+    rocm.env["TMPDIR"] = write(tmp_path / "temporary", {})
+    script = """
+        import asyncio
+        async def main():
+            task = asyncio.create_task(cudasnap.aio.compile(ENDLESS, arch="gfx90a"))
+            while not list(pathlib.Path(os.environ["TMPDIR"]).rglob("comgr-*")):
+                await asyncio.sleep(0.02)
+            task.cancel()
+        asyncio.run(main())
+    """
+    run(rocm, script, timeout=60)
+    assert not list((tmp_path / "temporary").iterdir())
+
+
 def test_what_hiprtc_cannot_do_is_refused(machine):
     assert 'no "ptx" output' in failure(machine, f"{SAXPY!r}, arch='gfx90a', output='ptx'")
     assert "cannot compile for sm_90" in failure(machine, "'', arch=90, rtc_path='libhiprtc.so'")

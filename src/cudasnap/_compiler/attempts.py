@@ -93,6 +93,7 @@ class _Attempt:
 
         invocation = Invocation(backend, compiler, target, self._include_dirs, users_headers)
         self._result = self._run(invocation, cancellation, use_pch)
+        path = backend.search_path(self._include_dirs, self._result.implicit_dirs)
         if self._result.reply.ok:
             self._dependencies = Dependencies(job, self._files, path, self._result.trace)
             self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
@@ -137,6 +138,7 @@ class _Attempt:
             symbols=self._result.symbols,
             identity=digest(request.key + reply.binary),
             include_dirs=self._include_dirs,
+            implicit_dirs=self._result.implicit_dirs,
             searches=[search.to_values() for search in resolver.searches],
             fingerprint=resolver.fingerprint(),
             copies=self._copies if request.follows_device or not self._copies.texts else None,

@@ -20,12 +20,20 @@ class RunResult:
         reply: The compiler's own answer, with the log cleaned.
         symbols: By C++ name, each kernel's lowered name and its probe's.
         trace: The headers that it read, or None if it did not list them all.
+        implicit_dirs: Where it looked for headers after the include directories.
     """
 
-    def __init__(self, reply: CompileReply, symbols: dict[str, tuple[str, str]], trace: Trace | None) -> None:
+    def __init__(
+        self,
+        reply: CompileReply,
+        symbols: dict[str, tuple[str, str]],
+        trace: Trace | None,
+        implicit_dirs: list[str],
+    ) -> None:
         self.reply = reply
         self.symbols = symbols
         self.trace = trace
+        self.implicit_dirs = implicit_dirs
 
 
 class Invocation:
@@ -51,6 +59,7 @@ class Invocation:
             include_dirs,
         )
         self._spellings = Spellings()
+        self._implicit_dirs: list[str] = []
         self.texts = backend.prepare_texts(users_headers)
         self.options = [
             *map(code_bytes, backend.target_options(compiler.info, target)),
@@ -67,34 +76,43 @@ class Invocation:
             )
             if reply.ok:
                 names = zip(reply.lowered[: len(kernels)], reply.lowered[len(kernels) :], strict=True)
-                return RunResult(reply, dict(zip(kernels, names, strict=True)), self._parse_trace(reply))
+                symbols = dict(zip(kernels, names, strict=True))
+                return RunResult(reply, symbols, self._parse_trace(reply), self._implicit_dirs)
         # Without the probe, the log of a failure shows the user's code alone.
         reply = self._run(self.texts.source, list(kernels), pch_dir, cancellation)
         symbols = {kernel: (lowered, "") for kernel, lowered in zip(kernels, reply.lowered, strict=False)}
         # The run that failed may have precompiled headers, which this run's trace then omits.
-        return RunResult(reply, symbols, None if kernels and pch_dir else self._parse_trace(reply))
+        trace = None if kernels and pch_dir else self._parse_trace(reply)
+        return RunResult(reply, symbols, trace, self._implicit_dirs)
 
     def _run(
         self, source: bytes, expressions: list[str], pch_dir: str | None, cancellation: Cancellation
     ) -> CompileReply:
         directory = self._spellings.for_compiler(pch_dir) if pch_dir else b""
         pch_options = [b"--pch", b"--pch-dir=" + directory, b"--pch-verbose=false"] if pch_dir else []
+        # The list goes to stderr, and the caller's own is not ours to redirect.
+        listing_options = self._backend.search_list_options if self._compiler.is_worker else ()
         task = CompileTask(
             source,
             self.texts.source_name,
             self.texts.headers,
             [code_bytes(expression) for expression in expressions],
             [*self.options, *pch_options],
-            list(self._backend.trace_options),
+            [*self._backend.trace_options, *listing_options],
             self._backend.output_call(self._target),
             os.fsencode(working_dir()),
             directory,
+            logs_stderr=bool(listing_options),
         )
         reply = self._send(task, cancellation)
         if not reply.ok and any(word in reply.log for word in self._backend.trace_option_words):
             task.trace_options = []
             reply = self._send(task, cancellation)
-        reply.log = self._backend.clean_log(self._spellings.restore(reply.log))
+        log = self._spellings.restore(reply.log)
+        self._implicit_dirs = [
+            each for each in self._backend.implicit_dirs(log) if each not in self._include_dirs
+        ]
+        reply.log = self._backend.clean_log(log)
         if self._target.output == "ptx":
             reply.binary = reply.binary.rstrip(b"\0")
         return reply

@@ -135,7 +135,7 @@ def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
     from cudasnap._compiler.includes.replay import replay_searches
 
     request, files = backend.request, FileReads()
-    path = backend.search_path(request.include_dirs)
+    path = backend.search_path(request.include_dirs, record.implicit_dirs)
     replayed = replay_searches(record, files, path, request.job.source)
     if isinstance(replayed, str):
         return replayed

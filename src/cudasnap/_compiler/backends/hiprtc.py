@@ -11,6 +11,10 @@ from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 
 # HIPRTC writes the text in memory to a temporary directory.
 _TEMPORARY_DIR = r"(?<!\S)\S*[/\\]comgr-[\w-]+[/\\](?:input|include)[/\\]"
+# What clang prints for `search_list_options`.
+_ABSENT_DIR = r'(?m)^ignoring nonexistent directory "(.*)"'
+_SEARCH_LIST = r'(?ms)^#include "\.\.\." search starts here:$(.*?)^End of search list\.\n'
+_REMARK = r"(?m)^(?:clang -cc1 version|ignoring \w+ directory|  as it is a non-system directory) .*\n"
 
 
 class Hiprtc(Backend):
@@ -23,10 +27,15 @@ class Hiprtc(Backend):
         b"-sys-header-deps",
     )
     trace_option_words = ("header-include-file",)
+    search_list_options = (b"-Xclang", b"-v")
     reports_read_failures = True
     crash_hint = "check the target, since HIPRTC crashes on one that it does not know"
 
-    def implicit_dirs(self) -> list[str]:
+    def implicit_dirs(self, log: str) -> list[str]:
+        if search_list := re.search(_SEARCH_LIST, log):
+            # clang does not say where an absent directory would come, so each counts as the first.
+            dirs = re.findall(_ABSENT_DIR, log) + re.findall(r"(?m)^ (.+)", search_list[1])
+            return [each for each in dict.fromkeys(dirs) if not re.search(_TEMPORARY_DIR, each + "/")]
         listed = os.pathsep.join(os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
         return [*filter(None, listed.split(os.pathsep)), "/usr/local/include", "/usr/include"]
 
@@ -57,6 +66,7 @@ class Hiprtc(Backend):
         return Trace([path for path in paths if not path.startswith(temporary)], None)
 
     def clean_log(self, log: str) -> str:
+        log = re.sub(_REMARK, "", re.sub(_SEARCH_LIST, "", log))
         return re.sub(_TEMPORARY_DIR, "", log) if "comgr-" in log else log
 
     def wrong_kernel_names(self, log: str) -> list[str]:

@@ -47,25 +47,30 @@ class Backend:
     Attributes:
         trace_options: The options that make it list the headers it reads in `protocol.TRACE_FILE`.
         trace_option_words: Words in a failed compile's log which show that it refused those options.
+        search_list_options: Those that make it print where it looks for headers, if that is not known.
         reports_read_failures: Whether a compile fails when a header cannot be read, and does not go on.
         crash_hint: The next step if it crashes.
     """
 
     trace_options: tuple[bytes, ...]
     trace_option_words: tuple[str, ...]
+    search_list_options: tuple[bytes, ...]
     reports_read_failures: bool
     crash_hint: str
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
-    def search_path(self, include_dirs: list[str]) -> SearchPath:
+    def search_path(self, include_dirs: list[str], implicit_dirs: list[str] | None = None) -> SearchPath:
+        """`implicit_dirs` are those of a run. The default is what is known without one."""
+        if implicit_dirs is None:
+            implicit_dirs = self.implicit_dirs("")
         users_dirs = self.request.job.include_dirs
         toolkit_dirs = [directory for directory in include_dirs if directory not in users_dirs]
-        return SearchPath(include_dirs + self.implicit_dirs(), toolkit_dirs)
+        return SearchPath(include_dirs + implicit_dirs, toolkit_dirs)
 
-    def implicit_dirs(self) -> list[str]:
-        """Where the compiler looks for headers without being told, after the include directories."""
+    def implicit_dirs(self, log: str) -> list[str]:
+        """Where the compiler looks for headers without being told, by its log if that has the list."""
         raise NotImplementedError
 
     def implicit_options(self) -> list[str]:

@@ -33,10 +33,11 @@ class Nvrtc(Backend):
     # These are undocumented, so a later compiler may refuse them.
     trace_options = (b"-Xcudafe=--trace_includes", b"-Xcudafe=--error_output=" + TRACE_FILE)
     trace_option_words = ("Xcudafe", "trace_includes", "error_output", "error file")
+    search_list_options = ()
     reports_read_failures = False
     crash_hint = "if memory ran out, use fewer workers; otherwise try another release of NVRTC"
 
-    def implicit_dirs(self) -> list[str]:
+    def implicit_dirs(self, log: str) -> list[str]:
         return []
 
     def implicit_options(self) -> list[str]:

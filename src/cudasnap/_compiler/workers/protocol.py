@@ -49,6 +49,7 @@ class CompileTask:
         output_call: The library's function for the output, without its prefix, such as "GetCUBIN".
         working_dir: The caller's, for the relative paths in options, or b"" if it has been deleted.
         pch_dir: The directory of its precompiled headers, or b"" to use none.
+        logs_stderr: Whether what the compiler prints goes at the start of its log. Only for a worker.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class CompileTask:
         output_call: str,
         working_dir: bytes,
         pch_dir: bytes,
+        logs_stderr: bool,
     ) -> None:
         self.source = source
         self.source_name = source_name
@@ -72,6 +74,7 @@ class CompileTask:
         self.output_call = output_call
         self.working_dir = working_dir
         self.pch_dir = pch_dir
+        self.logs_stderr = logs_stderr
 
 
 class CompileReply:

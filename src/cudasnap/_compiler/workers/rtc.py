@@ -117,7 +117,8 @@ class RtcLibrary:
                 self._call("AddNameExpression", program, expression)
             status = self._run_traced(program, task, reply)
             log = self._fetch("GetProgramLog", program).replace(b"\0", b"").decode(errors="replace")
-            reply.ok, reply.log = not status, log or (self._describe(status) if status else "")
+            reply.ok = not status
+            reply.log += log or (self._describe(status) if status else "")
             if task.pch_dir and self._status("GetPCHCreateStatus", program) == _PCH_HEAP_EXHAUSTED:
                 self._call("SetPCHHeapSize", c_size_t(2 * self._size("GetPCHHeapSizeRequired", program)))
                 reply.outgrew_pch_heap = True
@@ -131,16 +132,22 @@ class RtcLibrary:
     def _run_traced(self, program: c_void_p, task: CompileTask, reply: CompileReply) -> int:
         """Compile, and put the evidence of what was read in `reply`. Returns the compiler's status."""
         trace = _TraceFile()
+        printed = _TraceFile() if task.logs_stderr else None
         try:
+            if printed:
+                printed.replace_stderr()
             tracing = [option.replace(TRACE_FILE, trace.path) for option in task.trace_options if trace.path]
             options = [*tracing, *task.options]
             status = self._status("CompileProgram", program, len(options), _array(options))
             if self._watch and self._watch.is_active:
                 reply.read_failures, self._watch.failures = self._watch.failures, []
             reply.trace = trace.read()
+            reply.log = os.fsdecode(printed.read()) if printed else ""
             return status
         finally:
             trace.close()
+            if printed:
+                printed.close()
 
     def _lowered(self, program: c_void_p, expression: bytes) -> str:
         name = c_char_p()
@@ -214,10 +221,15 @@ class _TraceFile:
         except OSError:
             pass
 
+    def replace_stderr(self) -> None:
+        if self.path:
+            os.dup2(self._descriptor, 2)
+
     def read(self) -> bytes:
         if not self.path:
             return b""
         with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(0)
             return file.read()
 
     def close(self) -> None:
