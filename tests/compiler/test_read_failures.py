@@ -68,6 +68,17 @@ def test_ordinary_headers_cost_one_run_of_the_compiler(each, tmp_path):
     assert run(each, script) == 1
 
 
+def test_a_new_header_that_a_macro_names_costs_one_run_of_the_compiler(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {"v.h": "#define VALUE 101"})
+    script = f"""
+        from cudasnap._compiler.workers.worker import Worker
+        runs, real = [], Worker.run
+        Worker.run = lambda *arguments: (runs.append(1), real(*arguments))[1]
+        result = value("#include CONFIG", options=['-DCONFIG="v.h"'], include_dirs={mine!r}), len(runs)
+    """
+    assert run(cu13, script) == [[101, False], 1]
+
+
 @pytest.mark.parametrize("failures", [1, 100])
 def test_a_failure_of_our_own_read_is_retried_or_named(cu13, tmp_path, failures):
     mine = write(tmp_path / "mine", {"v.h": "#define VALUE 202"})

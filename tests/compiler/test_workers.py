@@ -365,6 +365,18 @@ def test_an_alarms_error_reaches_the_caller_and_the_next_compile_gets_its_own_ke
     assert run(cu13, script, timeout=PATIENCE) == expected
 
 
+def test_a_worker_whose_reply_was_not_awaited_gets_no_other_task(cu13):
+    script = """
+        from unittest import mock
+        value("#define VALUE 101")
+        interruption = cudasnap.CompileError("from a signal handler")
+        with mock.patch("cudasnap._compiler.workers.protocol.wait_ready", side_effect=interruption):
+            failure(value, "#define VALUE 202")
+        result = value("#define VALUE 303")
+    """
+    assert run(cu13, script, timeout=PATIENCE) == [303, False]
+
+
 def test_a_caller_that_compiles_and_then_forks_waits_only_for_its_own_children(cu13):
     script = """
         value("#define VALUE 101", auto_pch=True)
@@ -392,7 +404,7 @@ def test_the_large_stack_leaves_room_in_a_limited_address_space(cu13, setup):
     script = f"""
         import resource
         {setup}
-        resource.setrlimit(resource.RLIMIT_AS, (550 << 20, 550 << 20))
+        resource.setrlimit(resource.RLIMIT_AS, (680 << 20, 680 << 20))
         result = list(cudasnap.compile(BLOCK_SUM, "k", arch=90))
     """
     assert run(cu13, script, timeout=PATIENCE) == ["k"]

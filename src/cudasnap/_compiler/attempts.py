@@ -12,7 +12,7 @@ from cudasnap._compiler.invocation import Invocation, RunResult
 from cudasnap._compiler.options import find_untrackable_option
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._entry import digest
-from cudasnap._request import KernelRecord
+from cudasnap._request import HeaderCopies, KernelRecord
 from cudasnap._store.reads import FINE_TICK_SECONDS, FileReads, has_coarse_times, is_recent
 from cudasnap.errors import CompileError
 
@@ -80,6 +80,7 @@ class _Attempt:
         self._backend, self._compiler, self._target = backend, compiler, target
         self._files = FileReads()
         self._dependencies: Dependencies | None = None
+        self._copies: HeaderCopies | None = None
         self._pch_set: PchSet | None = None
         job = backend.request.job
         self._include_dirs = self._prepare_include_dirs(cancellation)
@@ -87,6 +88,8 @@ class _Attempt:
 
         # What is read before the run needs no clock to show that it has not changed since.
         users_headers = IncludeGraph(job, self._files, path, path.is_users)
+        if users_headers.macro_includers:
+            take_copies(job, self._files, path, ())  # this also reads each header that a macro may name
         if previous is not None:
             previous._repeat_reads_in(self._files)
         seen_before, started = set(self._files.fingerprint.stamps), time.time()
@@ -96,7 +99,8 @@ class _Attempt:
         path = backend.search_path(self._include_dirs, self._result.implicit_dirs)
         if self._result.reply.ok:
             self._dependencies = Dependencies(job, self._files, path, self._result.trace)
-            self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
+            if backend.request.follows_device or not users_headers.resolver.headers:
+                self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
         self.doubts = self._find_doubts(users_headers)
         self.changed = self._files.confirm() or self._changed_since(started, seen_before, path)
 
@@ -130,6 +134,7 @@ class _Attempt:
                 f"check the options {' '.join(request.job.options)}",
             )
         resolver = self._dependencies.graph.resolver
+        needs_copies = request.follows_device or (self._copies is not None and not self._copies.texts)
         record = KernelRecord(
             binary=reply.binary,
             arch=self._target.arch,
@@ -141,7 +146,7 @@ class _Attempt:
             implicit_dirs=self._result.implicit_dirs,
             searches=[search.to_values() for search in resolver.searches],
             fingerprint=resolver.fingerprint(),
-            copies=self._copies if request.follows_device or not self._copies.texts else None,
+            copies=self._copies if needs_copies else None,
         )
         return Compiled(record, reason_not_to_store or self._reason_not_to_store(self._dependencies))
 
