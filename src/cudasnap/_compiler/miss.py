@@ -135,7 +135,7 @@ def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
     from cudasnap._compiler.includes.replay import replay_searches
 
     request, files = backend.request, FileReads()
-    path = backend.search_path(request.include_dirs)
+    path = backend.search_path(request.include_dirs, record.implicit_dirs)
     replayed = replay_searches(record, files, path, request.job.source)
     if isinstance(replayed, str):
         return replayed
@@ -173,16 +173,11 @@ def _compile_in_one_worker(
         compiler = pool.borrow(request, cancellation, workers)
     except Failure as failure:
         raise LoadError(failure.message, failure.hint) from None
-    is_between_tasks = True
     try:
         if request.job.auto_pch:
             request.check_has_pch(Release(compiler.info.release))
         return compile_until_sure(backend, compiler, cancellation, use_pch=use_pch)
     except Failure as failure:
         raise CompileError(failure.message, failure.hint) from None
-    except BaseException as error:
-        is_between_tasks = isinstance(error, CompileError)
-        raise
     finally:
-        # After a cancellation or Ctrl-C, killing the worker is what ends its compile.
-        (pool.give_back if is_between_tasks else pool.discard)(compiler)
+        pool.give_back(compiler)

@@ -49,6 +49,7 @@ class CompileTask:
         output_call: The library's function for the output, without its prefix, such as "GetCUBIN".
         working_dir: The caller's, for the relative paths in options, or b"" if it has been deleted.
         pch_dir: The directory of its precompiled headers, or b"" to use none.
+        logs_stderr: Whether what the compiler prints goes at the start of its log. Only for a worker.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class CompileTask:
         output_call: str,
         working_dir: bytes,
         pch_dir: bytes,
+        logs_stderr: bool,
     ) -> None:
         self.source = source
         self.source_name = source_name
@@ -72,6 +74,7 @@ class CompileTask:
         self.output_call = output_call
         self.working_dir = working_dir
         self.pch_dir = pch_dir
+        self.logs_stderr = logs_stderr
 
 
 class CompileReply:
@@ -134,14 +137,16 @@ def unpack(data: bytes) -> Message:
     return message
 
 
-def wait_readable(pipe: int, seconds: float) -> bool:
-    """Whether a read of the pipe would return at once, with data or at its end."""
+def wait_ready(pipe: int, seconds: float, *, to_write: bool = False) -> bool:
+    """Whether a read of the pipe would return at once, with data or at its end. On POSIX, or a write."""
     if sys.platform == "win32":
         return _peek_until(pipe, seconds)
     import select
 
+    if not hasattr(select, "poll"):  # eventlet removes it
+        return any(select.select([] if to_write else [pipe], [pipe] if to_write else [], [], seconds))
     poller = select.poll()
-    poller.register(pipe, select.POLLIN)
+    poller.register(pipe, select.POLLOUT if to_write else select.POLLIN)
     return bool(poller.poll(seconds * 1000))
 
 

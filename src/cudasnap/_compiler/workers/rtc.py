@@ -24,12 +24,21 @@ from cudasnap._identity import read_build
 
 # cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
 PCH_HEAP_SIZE = 1 << 30
-# The thread that compiles gets this stack. NVRTC recurses once for each level of a nested expression.
-STACK_SIZE = 256 << 20
 
 _PCH_HEAP_EXHAUSTED = 14
 # NVRTC keeps each header open while it reads those that the header includes.
 _SPARE_DESCRIPTORS = 32
+
+
+def stack_size() -> int:
+    """The stack for the thread that compiles. NVRTC recurses once for each level of a nested expression."""
+    if sys.platform == "win32":
+        return 64 << 20  # Windows commits all of it, and Python there refuses 256 MB
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    # Under a limit on memory, the compiler needs nearly all of it for other things.
+    return min([256, *(max(limit >> 25, 8) for limit in limits if limit != resource.RLIM_INFINITY)]) << 20
 
 
 class RtcLibrary:
@@ -108,7 +117,8 @@ class RtcLibrary:
                 self._call("AddNameExpression", program, expression)
             status = self._run_traced(program, task, reply)
             log = self._fetch("GetProgramLog", program).replace(b"\0", b"").decode(errors="replace")
-            reply.ok, reply.log = not status, log or (self._describe(status) if status else "")
+            reply.ok = not status
+            reply.log += log or (self._describe(status) if status else "")
             if task.pch_dir and self._status("GetPCHCreateStatus", program) == _PCH_HEAP_EXHAUSTED:
                 self._call("SetPCHHeapSize", c_size_t(2 * self._size("GetPCHHeapSizeRequired", program)))
                 reply.outgrew_pch_heap = True
@@ -122,16 +132,22 @@ class RtcLibrary:
     def _run_traced(self, program: c_void_p, task: CompileTask, reply: CompileReply) -> int:
         """Compile, and put the evidence of what was read in `reply`. Returns the compiler's status."""
         trace = _TraceFile()
+        printed = _TraceFile() if task.logs_stderr else None
         try:
+            if printed:
+                printed.replace_stderr()
             tracing = [option.replace(TRACE_FILE, trace.path) for option in task.trace_options if trace.path]
             options = [*tracing, *task.options]
             status = self._status("CompileProgram", program, len(options), _array(options))
             if self._watch and self._watch.is_active:
                 reply.read_failures, self._watch.failures = self._watch.failures, []
             reply.trace = trace.read()
+            reply.log = os.fsdecode(printed.read()) if printed else ""
             return status
         finally:
             trace.close()
+            if printed:
+                printed.close()
 
     def _lowered(self, program: c_void_p, expression: bytes) -> str:
         name = c_char_p()
@@ -205,10 +221,15 @@ class _TraceFile:
         except OSError:
             pass
 
+    def replace_stderr(self) -> None:
+        if self.path:
+            os.dup2(self._descriptor, 2)
+
     def read(self) -> bytes:
         if not self.path:
             return b""
         with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(0)
             return file.read()
 
     def close(self) -> None:
