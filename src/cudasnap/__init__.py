@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from cudasnap import aio
     from cudasnap._compile import compile
     from cudasnap._compile_many import compile_many
+    from cudasnap._diagnosis.check import check
+    from cudasnap._diagnosis.report import Finding, Repair, Report, Step, Verdict
     from cudasnap._home import build_env, cuda_home
     from cudasnap._inventory import get_snapshot, refresh
     from cudasnap._job import Job
@@ -34,6 +36,7 @@ __all__ = [
     "CompileError",
     "Component",
     "CudaSnapError",
+    "Finding",
     "Job",
     "Kernel",
     "LaunchError",
@@ -42,9 +45,14 @@ __all__ = [
     "Problem",
     "Program",
     "Rejected",
+    "Repair",
+    "Report",
     "Snapshot",
+    "Step",
+    "Verdict",
     "aio",
     "build_env",
+    "check",
     "compile",
     "compile_many",
     "cuda_home",
@@ -72,6 +80,8 @@ _MODULES = {
     "_runtime.kernel": "Kernel",
     "_model.snapshot": "Component Problem Rejected Snapshot",
     "_home": "build_env cuda_home",
+    "_diagnosis.check": "check",
+    "_diagnosis.report": "Finding Repair Report Step Verdict",
 }
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt name

@@ -1,45 +1,124 @@
 """`snapshot check`."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 
-from cudasnap._cli.messages import FAILED, error_lines, print_line
-from cudasnap._cli.output import GREEN, RED, YELLOW, print_json, print_problems, print_styled
-from cudasnap._diagnosis.check import Step, check
+from cudasnap._cli.messages import FAILED, print_message
+from cudasnap._cli.output import BOLD, GREEN, RED, YELLOW, print_json, print_styled
+from cudasnap._diagnosis.check import DEFAULT_TIMEOUT, NAMES, check
+from cudasnap._diagnosis.repair.installers import run_command, shell_line
+from cudasnap._diagnosis.report import Repair, Report, Verdict
+from cudasnap.errors import BadValueError
 
-STYLES = {"ok": GREEN, "failed": RED, "skipped": YELLOW}
+_STYLES = {"ok": GREEN, "partial": YELLOW, "absent": YELLOW, "failed": RED}
+_SUMMARY_WIDTH = 200
+# One fault can hide another, so a repair may be followed by a different one.
+_MOST_REPAIRS = 3
 
 
 def add_arguments(command: str, parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = parser.add_argument
+    require_help = f"fail unless this works in full; may be repeated: {', '.join(NAMES)}"
+    add("--require", metavar="NAME", action="append", default=[], help=require_help)
+    add("--fix", action="store_true", help="show the repair, ask, run it, and check again")
+    add("-y", "--yes", action="store_true", help="with --fix, do not ask")
+    timeout_help = "when a consumer counts as hung (default: %(default)g)"
+    add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT, help=timeout_help)
+    add("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_run)
 
 
 def _run(options: Namespace) -> int:
+    if options.yes and not options.fix:
+        raise BadValueError("--yes has no meaning without --fix", "use --fix --yes")
+    report = _check(options)
+    tried: list[Repair] = []
+    while options.fix and report.repair.commands and report.repair not in tried and len(tried) < _MOST_REPAIRS:
+        if options.json:
+            _print_repair("repair:", report.repair)
+        if not (options.yes or _user_agrees()):
+            break
+        tried.append(report.repair)
+        has_run = _run_repair(report.repair)
+        print_message("", "checking again")
+        report = _check(options)
+        if not has_run:
+            break
     if options.json:
-        report = check(options.cuda)
-        steps = [{"name": s.name, "status": s.status, "detail": "\n".join(_detail(s))} for s in report.steps]
-        snapshot = report.snapshot
-        print_json({"ok": report.ok, "id": snapshot.id, "steps": steps, "problems": snapshot.problems})
-    else:
-        printed: list[list[str]] = []
-        report = check(options.cuda, lambda step: _print_step(step, printed))
-        print_problems(report.snapshot.problems)
+        print_json(report)
     return 0 if report.ok else FAILED
 
 
-def _print_step(step: Step, printed: list[list[str]]) -> None:
-    """`printed` collects the details so far. A cause that fails several steps is printed once."""
-    detail = _detail(step)
-    first, *rest = ["as above"] if step.status == "failed" and detail in printed else detail
-    printed.append(detail)
-    print(f"{step.name:<29}", end="")
-    print_styled(f"{step.status:<8}", f" {first}", STYLES[step.status])
-    for line in rest:
-        print_line(f"    {line}")
+def _check(options: Namespace) -> Report:
+    report = check(
+        require=[name for names in options.require for name in names.split(",")],
+        cuda=options.cuda,
+        timeout=options.timeout,
+        on_verdict=None if options.json else _print_verdict,
+    )
+    if not options.json:
+        if options.verbose:
+            _print_logs(report)
+        _print_findings(report)
+    return report
 
 
-def _detail(step: Step) -> list[str]:
-    if isinstance(step.outcome, str):
-        return [step.outcome]
-    lines = error_lines(step.outcome)  # a bad mix can give a hundred errors, and the hint is at the end
-    return lines if len(lines) < 16 else [*lines[:8], "...", *lines[-4:]]
+def _print_verdict(verdict: Verdict) -> None:
+    summary = verdict.summary
+    if len(summary) > _SUMMARY_WIDTH:
+        summary = summary[:_SUMMARY_WIDTH] + "..."
+    print(f"{verdict.name:<13}", end="")
+    print_styled(f"{verdict.status:<8}", f" {verdict.version or '-':<13} {summary}", _STYLES[verdict.status])
+    sys.stdout.flush()
+
+
+def _print_logs(report: Report) -> None:
+    for step in report.steps:
+        first, *rest = step.detail.split("\n")
+        heading = f"{step.consumer}: {step.name}: {step.status}"
+        print_message(f"{heading}: {first}" if first else heading, *(f"    {line}" for line in rest))
+
+
+def _print_findings(report: Report) -> None:
+    if report.findings:
+        print_message("")
+    for severity, style, label, repair in (
+        ("note", YELLOW, "optional:", report.optional),
+        ("error", RED, "repair:", report.repair),
+    ):
+        for finding in report.findings:
+            if finding.severity == severity:
+                print_styled(f"{severity}:", f" {finding.message}", style, stderr=True)
+                if finding.hint:
+                    print_styled("hint:", f" {finding.hint}", BOLD, stderr=True)
+        _print_repair(label, repair)
+
+
+def _print_repair(label: str, repair: Repair) -> None:
+    for command in repair.commands:
+        print_styled(label, f" {shell_line(command)}", BOLD, stderr=True)
+    if repair.project:
+        print_styled("project:", f" {repair.project}", BOLD, stderr=True)
+
+
+def _user_agrees() -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        print_message("nothing was changed: there is no terminal to ask on; add --yes")
+        return False
+    print("Run the repair? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _run_repair(repair: Repair) -> bool:
+    """Whether every command succeeded. None is run after one that fails."""
+    for command in repair.commands:
+        print_message(f"running {shell_line(command)}")
+        try:
+            status = run_command(command)
+        except OSError as error:
+            print_message(f"error: cannot run {command[0]}: {error.strerror}")
+            return False
+        if status:
+            print_message(f"error: that command failed with exit status {status}")
+            return False
+    return True

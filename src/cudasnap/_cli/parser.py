@@ -17,7 +17,7 @@ COMMANDS = {
     "show": ("report", "list the components with their version, source and path, then the problems"),
     "find": ("find", "print one component's path"),
     "explain": ("report", "list every candidate for a component, and why each won or lost"),
-    "check": ("check", "prove the set by real compiles, and print the fix if it fails"),
+    "check": ("check", "try each framework, the driver and the compilers; name the cause and the repair"),
     "export": ("share", "print the snapshot as portable JSON, for CUDASNAP_SNAPSHOT"),
     "diff": ("share", "compare two exports, or an export and this machine"),
     "env": ("build", "print the variables that build tools read, as shell lines"),

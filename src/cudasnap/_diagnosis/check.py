@@ -1,130 +1,166 @@
-"""Proving a snapshot's set by using it: loading, compiling, launching and building."""
+"""`cudasnap.check()`: trying every consumer of CUDA, and finding out why one fails."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Literal
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 
-import msgspec
+from msgspec.structs import replace
 
-from cudasnap import _compile, _inventory, _lookup
-from cudasnap._diagnosis import nvcc
-from cudasnap._job import Job
-from cudasnap._load import load_library
-from cudasnap._model.snapshot import Snapshot
-from cudasnap._release import Release
-from cudasnap.errors import CudaSnapError, LaunchError, NotFoundError
+from cudasnap import _lookup
+from cudasnap._catalog.consumers import CONSUMERS, Action
+from cudasnap._catalog.index import BY_ID, load_order
+from cudasnap._diagnosis.cause import Cause, from_problem
+from cudasnap._diagnosis.evidence import records, variables
+from cudasnap._diagnosis.evidence.failure import Scene
+from cudasnap._diagnosis.frameworks import find_frameworks
+from cudasnap._diagnosis.installed import Installed
+from cudasnap._diagnosis.judge import Judgement
+from cudasnap._diagnosis.repair.plan import plan_repair, respect_pins
+from cudasnap._diagnosis.report import Report, Verdict
+from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
+from cudasnap._diagnosis.trial import Trial, run_trials
+from cudasnap.errors import BadValueError
 
-Status = Literal["ok", "failed", "skipped"]
-
-# By header, a statement that uses it. Each needs another part of the set to match, unlike cuda_fp16.h.
-KERNEL_BODIES = {
-    "cuda_fp8.h": "*out = float(__nv_fp8_e4m3(*out));",
-    "cuda/std/type_traits": "*out = cuda::std::is_same<int, float>::value;",
-    "cooperative_groups.h": "*out = cooperative_groups::this_thread_block().thread_rank();",
-    "mma.h": "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f; *out = f.num_elements;",
-}
-FP8_SINCE = Release((11, 8))
-ARCH = "sm_80"  # every NVRTC from 11.0 on has it
-HIP_ARCH = "gfx90a"
-
-
-class Step(msgspec.Struct, frozen=True):
-    """One thing that was tried. `outcome` says what it gave or why it was skipped, or is the error."""
-
-    name: str
-    status: Status
-    outcome: str | CudaSnapError
+NAMES = (*(consumer.name for consumer in CONSUMERS), *OWN_NAMES)
+DEFAULT_TIMEOUT = 120.0
+_LONGEST_TIMEOUT = 86400
+_OTHER_NAMES = {"gpu": "driver", "nvcc": "builds", "nvrtc": "kernels", "numba": "numba-cuda"}
 
 
-class Report(msgspec.Struct, frozen=True):
-    snapshot: Snapshot
-    steps: tuple[Step, ...]
+def check(
+    *,
+    require: str | Iterable[str] = (),
+    cuda: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    on_verdict: Callable[[Verdict], object] | None = None,
+) -> Report:
+    """Try each installed consumer of CUDA, and report what is broken, why, and how to repair it.
 
-    @property
-    def ok(self) -> bool:
-        has_error = any(problem.severity == "error" for problem in self.snapshot.problems)
-        return not has_error and all(step.status != "failed" for step in self.steps)
-
-
-def check(cuda: str | None = None, on_step: Callable[[Step], None] | None = None) -> Report:
-    """Try this process's set, even where an explicit choice cannot be met.
+    Each is tried in a subprocess. This process imports no framework and does not load the driver.
 
     Args:
-        cuda: The CUDA release to check, as for `get_snapshot`.
-        on_step: Called with each step as it finishes.
+        require: The names of the verdicts that must be "ok", such as "kernels" or "torch". Without this,
+            what is absent passes. With no framework installed, "kernels" is always required.
+        cuda: The CUDA release of the set to check, as for `get_snapshot`.
+        timeout: The seconds after which a subprocess counts as hung.
+        on_verdict: Called with each verdict as soon as it is known.
+
+    Raises:
+        ValueError: A name in `require` is unknown, or `timeout` is out of range.
     """
-    snapshot = _inventory.current_snapshot(cuda)
-    steps = []
-    for step in _run_steps(snapshot, cuda):
-        steps.append(step)
-        if on_step:
-            on_step(step)
-    return Report(snapshot, tuple(steps))
+    required = _required_names(require)
+    if not (math.isfinite(timeout) and 0 < timeout <= _LONGEST_TIMEOUT):
+        raise BadValueError(f"timeout is {timeout!r}", f"give seconds, above 0 and up to {_LONGEST_TIMEOUT}")
+    scene = _survey(cuda, timeout)
+    if not scene.frameworks:
+        required.add("kernels")
+    subjects = list_subjects(scene)
+    unlisted = required - {subject.name for subject in subjects} - {"libraries"}
+    subjects += [Subject(name=name, lack="it is not installed") for name in sorted(unlisted)]
+
+    by_name = {}
+    with closing(_judge_all(subjects, required, cuda, scene)) as each_judgement:
+        for judgement in each_judgement:
+            by_name[judgement.verdict.name] = judgement
+            if on_verdict:
+                on_verdict(judgement.verdict)
+    judgements = [by_name[subject.name] for subject in subjects]
+
+    causes = [cause for judgement in judgements for cause in judgement.find_causes()]
+    causes = [respect_pins(cause, scene.frameworks) for cause in _merge([*causes, *_other_notes(scene)])]
+    errors = [cause for cause in causes if cause.severity == "error"]
+    notes = [cause for cause in causes if cause.severity == "note"]
+    return Report(
+        ok=all(judgement.verdict.status != "failed" for judgement in judgements),
+        verdicts=tuple(judgement.verdict for judgement in judgements),
+        findings=tuple(cause.as_finding() for cause in (*errors, *notes)),
+        repair=plan_repair(errors, scene.frameworks, scene.installed),
+        optional=plan_repair(notes, scene.frameworks, scene.installed),
+        steps=tuple(step for judgement in judgements for step in judgement.steps()),
+        id=scene.snapshot.id,
+        problems=scene.snapshot.problems,
+    )
 
 
-def _run_steps(snapshot: Snapshot, cuda: str | None) -> Iterator[Step]:
-    has_hiprtc = any(component.id == "library hiprtc" for component in snapshot.components)
-    if has_hiprtc:
-        yield _attempt(f"compile for {HIP_ARCH}", partial(_compile_kernel, "", "*out = 1;", HIP_ARCH, cuda))
-    if snapshot.cuda or not has_hiprtc:
-        yield from _run_nvrtc_steps(snapshot, cuda)
-    if snapshot.build:
-        yield _attempt("build with nvcc", partial(nvcc.build_program, cuda), "there is no host compiler")
+def _required_names(require: str | Iterable[str]) -> set[str]:
+    names = set()
+    for given in [require] if isinstance(require, str) else require:
+        name = str(given).strip().lower()
+        name = _OTHER_NAMES.get(name, name)
+        if name not in NAMES:
+            raise BadValueError(f"cannot require {given!r}", f"the names are {', '.join(NAMES)}")
+        names.add(name)
+    return names
 
 
-def _run_nvrtc_steps(snapshot: Snapshot, cuda: str | None) -> Iterator[Step]:
-    loaded = _attempt("load NVRTC", partial(_load_nvrtc, snapshot, cuda))
-    yield loaded
-    if loaded.status != "ok":
-        return
-    release = Release.parse(snapshot.cuda)
-    lacks_fp8 = release is not None and release.minor is not None and release < FP8_SINCE
-    for header, body in KERNEL_BODIES.items():
-        if not (header == "cuda_fp8.h" and lacks_fp8):
-            include = f"#include <{header}>\n"
-            yield _attempt(f"compile {header}", partial(_compile_kernel, include, body, ARCH, cuda))
-    yield _launch(cuda)
+def _survey(cuda: str | None, timeout: float) -> Scene:
+    _lookup.forget_entries()  # the subprocesses see the disk as it is now, and so must this process
+    scene = Scene(_lookup.snapshot_of(_lookup.current_entry(cuda)), Installed(), (), timeout)
+    return replace(scene, frameworks=tuple(find_frameworks(scene.installed, scene.major)))
 
 
-def _attempt(name: str, work: Callable[[], str | None], why_skipped: str = "") -> Step:
-    """`work` says what it did, or returns None if it could not be tried."""
-    try:
-        summary = work()
-    except CudaSnapError as error:
-        return Step(name, "failed", error)
-    return Step(name, "skipped", why_skipped) if summary is None else Step(name, "ok", summary)
+def _judge_all(
+    subjects: list[Subject], required: set[str], cuda: str | None, scene: Scene
+) -> Generator[Judgement, None, None]:
+    has_driver = any(component.id == "library cuda" for component in scene.snapshot.components)
+    trials = {}
+    for subject in subjects:
+        given: dict[str, object] = {"has_driver": has_driver, "cuda": cuda}
+        if framework := subject.framework:
+            names = [package.name for package in framework.distributions]
+            given |= {"module": framework.consumer.module, "distributions": names}
+        if subject.actions:
+            trials[Trial(subject.name, subject.actions, given)] = subject
+        else:
+            yield Judgement(subject, None, subject.name in required, scene)
+    with closing(run_trials(list(trials), scene.timeout)) as outcomes:
+        for outcome in outcomes:
+            yield Judgement(trials[outcome.trial], outcome, outcome.trial.name in required, scene)
 
 
-def _load_nvrtc(snapshot: Snapshot, cuda: str | None) -> str:
-    load_library("nvrtc", cuda=cuda)
-    nvrtc = snapshot.find("library", "nvrtc")
-    return f"{nvrtc.version or 'unknown version'} ({nvrtc.source})"
+def _other_notes(scene: Scene) -> Iterator[Cause]:
+    """What is odd, though no trial failed of it."""
+    wheels = records.damaged_wheels(scene.installed.cuda_wheels, scene.installed, scene.major, records.is_library)
+    problems = (from_problem(each) for each in scene.snapshot.problems if not is_accounted_for(each))
+    for cause in (*wheels, *problems, *_plain_load_faults(scene)):
+        yield replace(cause, severity="note")
 
 
-def _compile_kernel(includes: str, body: str, arch: str, cuda: str | None) -> str:
-    source = f'{includes}extern "C" __global__ void check(float* out) {{ {body} }}\n'
-    # A cached kernel would prove only that the set once worked.
-    program = _compile.compile_uncached(Job(source, "check", arch=arch, cuda=cuda))
-    return f"{len(program.binary)} bytes for {arch}"
+def _plain_load_faults(scene: Scene) -> Iterator[Cause]:
+    """The set's libraries that a variable breaks for a program which does not load what they need first."""
+    shadowed = variables.search_path_copies(scene.snapshot)
+    trials = [
+        Trial(f"a plain load of {each.name}", (Action("load", "ctypes.CDLL(path)"),), {"path": each.path})
+        for each in scene.snapshot.components
+        if each.kind == "library" and any(spec.name in shadowed for spec in load_order(BY_ID[each.id])[:-1])
+    ]
+    failed = {outcome.trial: outcome for outcome in run_trials(trials, scene.timeout) if outcome.failures}
+    for outcome in filter(None, map(failed.get, trials)):
+        if causes := variables.blame_variables(outcome, (), scene.snapshot, scene.timeout)[0]:
+            yield from causes
+            return
 
 
-def _launch(cuda: str | None) -> Step:
-    from cudasnap._runtime import selftest
-    from cudasnap._runtime.contexts import devices
-    from cudasnap._runtime.driver_errors import DriverError
+def _merge(causes: list[Cause]) -> list[Cause]:
+    """Each cause once, with all the consumers that it bears on. Errors come first."""
+    merged: list[Cause] = []
+    # What was seen of a package is more exact than what the snapshot infers, so it comes first and stays.
+    for cause in sorted(causes, key=lambda cause: (cause.severity != "error", not cause.package)):
+        for index, earlier in enumerate(merged):
+            if _says_the_same(cause, earlier):
+                if cause.severity == earlier.severity:
+                    consumers = tuple(dict.fromkeys(earlier.consumers + cause.consumers))
+                    merged[index] = replace(earlier, consumers=consumers)
+                break
+        else:
+            merged.append(cause)
+    return merged
 
-    try:
-        devices()
-    except LaunchError as error:
-        # With no driver or no GPU there is nothing to prove. With a driver that fails, launches would too.
-        try:
-            _lookup.find_library("cuda")
-        except NotFoundError:
-            return Step("launch", "skipped", "there is no NVIDIA driver")
-        has_no_gpu = isinstance(error, DriverError) and error.status == "CUDA_ERROR_NO_DEVICE"
-        return Step("launch", "skipped" if has_no_gpu else "failed", error)
 
-    def launch() -> str:
-        return selftest.run(_compile.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])
-
-    return _attempt("launch", launch)
+def _says_the_same(cause: Cause, earlier: Cause) -> bool:
+    if cause.message == earlier.message:
+        return True
+    if cause.code == earlier.code == "variable-at-fault":
+        return cause.severity == "note" and cause.hint == earlier.hint
+    is_damage = bool(cause.change.restore or cause.change.conda_restore)
+    return is_damage and cause.change.names == {earlier.package}

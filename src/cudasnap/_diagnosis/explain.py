@@ -9,7 +9,7 @@ from cudasnap._model.snapshot import Component, Rejected, Snapshot
 from cudasnap.errors import BadValueError, NotFoundError
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Ruling(msgspec.Struct, frozen=True):
     """One candidate, whether it was chosen, and why."""
 
     kind: Kind
@@ -33,7 +33,7 @@ class Explanation(msgspec.Struct, frozen=True):
 
     snapshot: Snapshot
     depends_on_cuda: bool
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[Ruling, ...]
     missing: tuple[NotFoundError, ...]
 
 
@@ -51,7 +51,7 @@ def explain(name: str, cuda: str | None = None) -> Explanation:
     return Explanation(snapshot, specs[0].family == "cuda", verdicts, missing)
 
 
-def _verdicts(snapshot: Snapshot, spec: Spec) -> list[Verdict]:
+def _verdicts(snapshot: Snapshot, spec: Spec) -> list[Ruling]:
     losers = rejections(snapshot, spec)
     winners = [component for component in snapshot.components if component.id == spec.id]
     return [
@@ -60,8 +60,8 @@ def _verdicts(snapshot: Snapshot, spec: Spec) -> list[Verdict]:
     ]
 
 
-def _verdict(each: Component | Rejected, reason: str) -> Verdict:
-    return Verdict(
+def _verdict(each: Component | Rejected, reason: str) -> Ruling:
+    return Ruling(
         each.kind, each.name, each.path, each.version, each.source, isinstance(each, Component), reason
     )
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 
+from cudasnap._diagnosis.child.tools import Absent
 from cudasnap._home import build_env
 from cudasnap.errors import CompileError
 
@@ -21,12 +22,11 @@ int main() {
     return cudaDeviceSynchronize();
 }
 """
-TIMEOUT = 300
-LOG_LINES = 20
+LOG_LINES = 40
 
 
-def build_program(cuda: str | None) -> str | None:
-    """Build and link a program and say what was done. None if there is no host compiler."""
+def build_program(cuda: str | None) -> str:
+    """Build and link a program and say what was done."""
     env = {**os.environ, **build_env(cuda=cuda)}
     compiler = "cl" if sys.platform == "win32" else "g++"
     is_chosen_by_user = env.get("NVCC_CCBIN") or any(
@@ -35,7 +35,7 @@ def build_program(cuda: str | None) -> str | None:
         for option in ("-ccbin", "--compiler-bindir")
     )
     if not is_chosen_by_user and shutil.which(compiler, path=env["PATH"]) is None:
-        return None
+        raise Absent("there is no host compiler")
     nvcc = env["CUDACXX"]
     with tempfile.TemporaryDirectory(prefix="cudasnap-") as directory:
         with open(os.path.join(directory, "check.cu"), "w", encoding="ascii") as file:
@@ -50,15 +50,27 @@ def build_program(cuda: str | None) -> str | None:
                 stderr=subprocess.STDOUT,
                 text=True,
                 errors="replace",
-                timeout=TIMEOUT,
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except OSError as error:
             raise CompileError(f"nvcc did not run: {error}", f"reinstall the package of {nvcc}") from None
     if done.returncode:
         raise CompileError(
             f"{nvcc} could not build a small program (exit status {done.returncode})",
-            hint="if the host compiler is at fault, set NVCC_CCBIN to one that this nvcc supports; "
-            "otherwise reinstall nvcc, nvvm, crt and cudart",
+            hint=_next_step(done.stdout),
             details=[f"  {line}" for line in done.stdout.strip().splitlines()[:LOG_LINES]],
         )
     return "nvcc compiled a kernel and linked it with the runtime and the driver"
+
+
+def _next_step(log: str) -> str:
+    if "exception specification" in log and "math_functions" in log:
+        return (
+            "this glibc is too new for this CUDA, whose headers declare its math functions differently: "
+            "install a newer nvcc, or set NVCC_CCBIN to a compiler with an older glibc, such as conda-forge's gxx"
+        )
+    if "host_config.h" in log:
+        return "this nvcc refuses the host compiler: set NVCC_CCBIN to one that it supports"
+    return (
+        "if the host compiler is at fault, set NVCC_CCBIN to one that this nvcc supports; "
+        "otherwise reinstall nvcc, nvvm, crt and cudart"
+    )

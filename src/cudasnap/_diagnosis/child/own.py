@@ -1,0 +1,48 @@
+"""The actions of the `driver` and `kernels` verdicts. Each returns a few words on what it did."""
+
+from cudasnap import _compile
+from cudasnap._diagnosis.child.tools import Absent
+from cudasnap._job import Job
+from cudasnap._load import load_library
+from cudasnap._lookup import find_library
+from cudasnap.errors import LaunchError
+
+
+def start_driver() -> str:
+    from cudasnap._runtime.driver import loaded_driver
+    from cudasnap._runtime.driver_errors import DriverError
+
+    driver = loaded_driver()
+    try:
+        driver.initialise()
+    except DriverError as error:
+        if error.status == "CUDA_ERROR_NO_DEVICE":
+            raise Absent("no GPU is visible") from None
+        raise
+    targets = ["sm_{}{}".format(*driver.capability(index)) for index in range(driver.device_count())]
+    if not targets:
+        raise Absent("no GPU is visible")
+    return "runs CUDA {}.{} on {}".format(*driver.cuda_release(), ", ".join(targets))
+
+
+def load_nvrtc(cuda: str | None) -> str:
+    load_library("nvrtc", cuda=cuda)
+    return find_library("nvrtc", cuda=cuda)
+
+
+def compile_kernel(header: str, body: str, arch: str, cuda: str | None) -> str:
+    include = f"#include <{header}>\n" if header else ""
+    source = f'{include}extern "C" __global__ void check(float* out) {{ {body} }}\n'
+    # A cached kernel would prove only that the set once worked.
+    program = _compile.compile_uncached(Job(source, "check", arch=arch, cuda=cuda))
+    return f"{len(program.binary)} bytes for {arch}"
+
+
+def launch(cuda: str | None) -> str:
+    from cudasnap._runtime import selftest
+
+    try:
+        start_driver()
+    except LaunchError:
+        raise Absent("the driver does not start") from None
+    return selftest.run(_compile.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])

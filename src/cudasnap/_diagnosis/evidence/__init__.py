@@ -1,0 +1,1 @@
+"""Working out why a trial failed. Each module reads one kind of evidence."""

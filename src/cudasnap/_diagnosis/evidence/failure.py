@@ -1,0 +1,174 @@
+"""Weighing all the evidence on a failed trial."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from cudasnap._catalog.advice import install_advice
+from cudasnap._catalog.index import BY_ID, Spec
+from cudasnap._diagnosis.cause import Cause, Change, advised, restoring
+from cudasnap._diagnosis.evidence import libraries, records
+from cudasnap._diagnosis.evidence.hardware import unfit_hardware
+from cudasnap._diagnosis.evidence.requirements import unmet_requirements
+from cudasnap._diagnosis.evidence.variables import blame_variables, foreign_files
+from cudasnap._diagnosis.frameworks import Framework
+from cudasnap._diagnosis.installed import Installed, Need, Package
+from cudasnap._diagnosis.trial import Outcome, Result
+from cudasnap._host import Release
+from cudasnap._model.messages import installer
+from cudasnap._model.snapshot import Snapshot
+
+
+class Scene(msgspec.Struct, frozen=True):
+    """What is known before anything is run. `timeout` is the seconds that each trial may take."""
+
+    snapshot: Snapshot
+    installed: Installed
+    frameworks: tuple[Framework, ...]
+    timeout: float
+
+    @property
+    def major(self) -> int | None:
+        release = Release.parse(self.snapshot.cuda or self.snapshot.advised)
+        return release.major if release else None
+
+
+def is_excused(failure: Result, outcome: Outcome, scene: Scene) -> bool:
+    """Whether an action failed only for want of something optional, or of the driver."""
+    specs = libraries.components_not_found(failure, outcome.trace)
+    if specs and all(spec.family == "driver" for spec in specs):
+        return not outcome.trial.given["has_driver"]
+    if not (failure.action.is_optional and specs):
+        return False
+    major = _major(outcome, scene)
+    wheels = [wheel for spec in specs for wheel in libraries.wheels_with(spec, major, scene.installed)]
+    return not any(records.damaged_wheels(wheels, scene.installed, major, records.is_library))
+
+
+def why_failed(outcome: Outcome, framework: Framework | None, own: Sequence[Package], scene: Scene) -> list[Cause]:
+    """The causes of a trial's failures. `own` are the packages that the consumer is made of or requires."""
+    variables = framework.consumer.variables if framework else ()
+    causes, outcome = blame_variables(outcome, variables, scene.snapshot, scene.timeout)
+    failures = [each for each in outcome.failures if not is_excused(each, outcome, scene)]
+    if not failures:
+        return causes
+    if framework and (impostor := _impostor(outcome, framework)):
+        return [*causes, impostor]
+
+    major, installed = _major(outcome, scene), scene.installed
+    needs = framework.needs if framework else ()
+    not_found = [spec for each in failures for spec in libraries.components_not_found(each, outcome.trace)]
+    packages = list(dict.fromkeys([*own, *_involved_wheels(outcome, failures, not_found, major, installed)]))
+    counts = records.is_code if framework else lambda path: True
+    found = [
+        *unmet_requirements(needs),
+        *records.damaged_wheels(packages, installed, scene.major if _has_rivals(framework) else major, counts),
+        *records.damaged_conda_packages([*outcome.trace.opened, outcome.facts.origin or ""]),
+    ]
+    if not (_has_rivals(framework) and found):  # else the build that should be in use may need other libraries
+        cured = {cause.package for cause in found}
+        uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
+        found += lacking_components(uncured, outcome, needs, scene)
+    if any(each.action.needs_gpu for each in failures):
+        found += unfit_hardware(outcome.trial.name, outcome.facts)
+    symbols = [cause for each in failures for cause in libraries.missing_symbols(each, outcome.trace, installed)]
+    if not found:
+        quoted = [path for each in failures for path in re.findall(r'File "(.+?)"', each.log)]
+        named = [path for each in failures for path in re.findall(r"/[^\s:]+", " ".join(each.errors))]
+        found += records.altered_wheels(packages, [*outcome.trace.opened, *quoted, *named])
+    if found:
+        symbols = [replace(cause, hint=None, change=Change()) for cause in symbols]
+    if found or any(cause.hint or cause.change.names for cause in symbols):
+        return [*causes, *symbols, *found]
+    return [*causes, *symbols, *foreign_files(outcome, scene.snapshot), *_unexplained(outcome, failures)]
+
+
+def lacking_components(
+    specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene
+) -> Iterator[Cause]:
+    """What to do about the components that a consumer did not find."""
+    name, snapshot, major = outcome.trial.name, scene.snapshot, _major(outcome, scene)
+    release = Release.parse(snapshot.cuda) if major == scene.major else None
+    release = release or (Release((major,)) if major else None)
+    absent: list[Spec] = []
+    for spec in dict.fromkeys(specs):
+        wheel = next(iter(libraries.wheels_with(spec, major, scene.installed)), None)
+        paths = [path for path in wheel.files if libraries.spec_of(path) is spec] if wheel else []
+        if wheel and not wheel.files:
+            yield restoring(wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold")
+        elif path := next(filter(records.is_library, paths), None):
+            hint = f"add {os.path.dirname(path)} to LD_LIBRARY_PATH"
+            yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
+        elif spec.family == "cuda":
+            absent.append(spec)
+    if not absent:
+        return
+    names = ", ".join(spec.name + " headers" * (spec.kind == "headers") for spec in absent)
+    message = f"{name} does not find {names}" + (f" for CUDA {major}" if major else "")
+    declared = {need.name: need.text for need in needs}
+    wheels = [spec.package.wheel_for(major) if major else "" for spec in absent]
+    if all(wheel in declared for wheel in wheels) and installer(snapshot) == "pip":
+        yield Cause("library-not-found", message, None, Change(install=tuple(map(declared.__getitem__, wheels))))
+    else:
+        advice = install_advice(absent, release, installer(snapshot), snapshot.platform)
+        yield advised("library-not-found", message, advice)
+
+
+def _major(outcome: Outcome, scene: Scene) -> int | None:
+    """The CUDA major that a consumer was built for, or else the set's."""
+    built = Release.parse(outcome.facts.cuda)
+    if built:
+        return built.major
+    framework = next((each for each in scene.frameworks if each.consumer.name == outcome.trial.name), None)
+    return (framework and framework.major) or scene.major
+
+
+def _has_rivals(framework: Framework | None) -> bool:
+    """Whether two builds of a framework were installed over each other."""
+    if framework is None or not framework.distributions[1:]:
+        return False
+    first, *others = framework.distributions
+    return any(not first.files.keys().isdisjoint(other.files) for other in others)
+
+
+def _involved_wheels(
+    outcome: Outcome, failures: list[Result], not_found: list[Spec], major: int | None, installed: Installed
+) -> Iterator[Package]:
+    """The CUDA wheels that a consumer used or looked for, whether or not it declares them."""
+    proved = filter(None, (BY_ID.get(each.action.component) for each in failures))
+    opened = filter(None, map(libraries.spec_of, outcome.trace.opened))
+    for spec in dict.fromkeys([*not_found, *proved, *opened]):
+        yield from libraries.wheels_with(spec, major, installed)
+
+
+def _package_names(spec: Spec, major: int | None) -> list[str]:
+    """The packages that, put right, would bring a component."""
+    names = [*spec.package.conda, *([spec.package.wheel_for(major)] if major else [])]
+    return [*names, "cuda-toolkit"] if spec.package.toolkit_extra else names
+
+
+def _impostor(outcome: Outcome, framework: Framework) -> Cause | None:
+    """Another file or directory of the framework's name, earlier on `sys.path`."""
+    origin, module = outcome.facts.origin, framework.consumer.module
+    for package in framework.distributions:
+        own = os.path.join(package.site, module, "__init__.py")
+        if origin and own in package.files and os.path.realpath(own) != os.path.realpath(origin):
+            message = f"`import {module}` runs {origin}, not {package}"
+            return Cause("module-shadowed", message, "rename that, or take its directory off PYTHONPATH")
+    return None
+
+
+def _unexplained(outcome: Outcome, failures: list[Result]) -> Iterator[Cause]:
+    failure = failures[0]
+    message = f"{outcome.trial.name} failed to {failure.action.name}: {failure.summary}"
+    if reason := next((line.strip() for line in failure.log.splitlines() if _is_reason(line, failure)), None):
+        message += f": {reason}"
+    yield Cause("trial-failed", message, failure.hint or "run `snapshot check -v` for the log")
+
+
+def _is_reason(line: str, failure: Result) -> bool:
+    """Whether a line of a compiler's log says what went wrong."""
+    return bool(failure.hint and re.search(r"error|fatal|cannot", line))

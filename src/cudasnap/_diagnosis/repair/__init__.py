@@ -1,0 +1,1 @@
+"""Turning the changes that causes call for into commands, and running those."""

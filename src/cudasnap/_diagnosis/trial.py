@@ -1,0 +1,198 @@
+"""A trial: one consumer's actions, run in a subprocess with a deadline."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, Literal
+
+import msgspec
+
+from cudasnap._catalog.consumers import Action
+from cudasnap._compiler.workers.process import find_interpreters
+from cudasnap._diagnosis.loader_trace import LoaderTrace, read_trace, tracing_variables
+from cudasnap.errors import CudaSnapError
+
+_START = "import sys; _, job, *sys.path[:] = sys.argv; from cudasnap._diagnosis.child.main import main; main(job)"
+_POLL_SECONDS = 0.01
+_LOG_BYTES = 1 << 14
+
+
+class Trial(msgspec.Struct, frozen=True, eq=False):
+    """What to run.
+
+    Attributes:
+        name: The consumer's name.
+        actions: What to do, in order.
+        given: Variables that the actions' code can read.
+        changes: Environment variables to set, or with None to remove.
+    """
+
+    name: str
+    actions: tuple[Action, ...]
+    given: Mapping[str, object] = {}
+    changes: Mapping[str, str | None] = {}
+
+
+class Result(msgspec.Struct, frozen=True):
+    """How one action went.
+
+    Attributes:
+        action: The action.
+        status: Whether it worked.
+        summary: What it gave, why it was skipped, or the error, in one line.
+        errors: The text of the exception, and then of those that led to it.
+        hint: The next step, if the error was ours and gave one.
+        log: The traceback, the compiler's log, or what a process wrote before it died.
+    """
+
+    action: Action
+    status: Literal["ok", "failed", "skipped"]
+    summary: str = ""
+    errors: tuple[str, ...] = ()
+    hint: str | None = None
+    log: str = ""
+
+
+class Facts(msgspec.Struct, frozen=True):
+    """What the subprocess learnt on the way.
+
+    Attributes:
+        cuda: The CUDA release that the consumer was built for.
+        architectures: Its targets, such as "sm_90" and "compute_90", where it tells them.
+        driver_cuda: The newest CUDA major that the driver runs.
+        capability: The first GPU's compute capability, such as 90.
+        origin: The file that importing the consumer runs.
+    """
+
+    cuda: str = ""
+    architectures: tuple[str, ...] = ()
+    driver_cuda: int | None = None
+    capability: int | None = None
+    origin: str | None = None
+
+
+class Outcome(msgspec.Struct, frozen=True, eq=False):
+    """`results` has the actions that were reached. A crash or a hang is the failure of the last of them."""
+
+    trial: Trial
+    results: tuple[Result, ...]
+    facts: Facts
+    trace: LoaderTrace
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.status == "failed"]
+
+
+def run_trials(trials: Sequence[Trial], timeout: float) -> Generator[Outcome, None, None]:
+    """Run them all at once, and give each outcome as it comes. Closing the iterator ends the processes."""
+    with ExitStack() as cleanup:
+        running = []
+        for trial in trials:
+            directory = tempfile.TemporaryDirectory(prefix="cudasnap-", ignore_cleanup_errors=True)
+            running.append(_Run(trial, cleanup.enter_context(directory), timeout))
+            cleanup.callback(running[-1].stop)
+        while running:
+            finished = next((run for run in running if run.is_over()), None)
+            if finished is None:
+                time.sleep(_POLL_SECONDS)
+            else:
+                running.remove(finished)
+                yield finished.outcome()
+
+
+class _Run:
+    """A trial's process. It reports through files, since a pipe stays open while any descendant lives."""
+
+    def __init__(self, trial: Trial, directory: str, timeout: float) -> None:
+        self._trial, self._directory, self._timeout = trial, os.path.abspath(directory), timeout
+        self._deadline = time.monotonic() + timeout
+        self._is_stopped = False
+        job = {"actions": msgspec.to_builtins(trial.actions), "given": trial.given, "timeout": timeout}
+        with open(self._path("job"), "w", encoding="ascii") as file:
+            json.dump(job, file)
+        env = {**os.environ, **tracing_variables(self._path("trace")), **trial.changes}
+        flags = ["-B"] if sys.dont_write_bytecode else []
+        search_path = [entry for entry in sys.path if isinstance(entry, str)]
+        with open(self._path("log"), "wb") as log:
+            self._process = subprocess.Popen(
+                [_interpreter(), *flags, "-c", _START, self._directory, *search_path],
+                env={name: value for name, value in env.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def is_over(self) -> bool:
+        return self._process.poll() is not None or time.monotonic() > self._deadline
+
+    def stop(self) -> None:
+        """End the process, and whatever it started."""
+        if self._is_stopped:
+            return
+        self._is_stopped = True
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # a process that is stuck in a driver cannot be killed
+            self._process.wait(2)
+
+    def outcome(self) -> Outcome:
+        exit_status = self._process.poll()
+        self.stop()
+        events: list[dict[str, Any]] = []
+        for line in self._read("events").splitlines():
+            with suppress(ValueError):  # the process died as it wrote this line
+                events.append(json.loads(line))
+        actions = self._trial.actions
+        reports = [event["result"] for event in events if "result" in event]
+        results = [
+            Result(action, **report | {"errors": tuple(report.get("errors", ()))})
+            for action, report in zip(actions, reports, strict=False)
+        ]
+        if len(results) < len(actions) and not any("stopped" in event for event in events):
+            results.append(self._death(actions[len(results)], exit_status))
+        facts = {name: value for event in events for name, value in event.get("facts", {}).items()}
+        trace = read_trace(self._read(f"trace.{self._process.pid}"))
+        return Outcome(self._trial, tuple(results), Facts(**facts), trace)
+
+    def _death(self, action: Action, exit_status: int | None) -> Result:
+        if exit_status is None or time.monotonic() > self._deadline:
+            summary = f"it hung: there was no answer in {self._timeout:g} s"
+        elif exit_status < 0:
+            summary = f"it crashed: {signal.strsignal(-exit_status)}"
+        else:
+            summary = f"it ended the process with exit status {exit_status}"
+        log = self._read("log")[-_LOG_BYTES:]
+        last_words = log.strip().splitlines()[-3:]
+        stack = self._read("stack")
+        return Result(action, "failed", summary, (summary, *last_words), log=log + stack)
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._directory, name)
+
+    def _read(self, name: str) -> str:
+        try:
+            with open(self._path(name), encoding="utf-8", errors="surrogateescape") as file:
+                return file.read()
+        except FileNotFoundError:
+            return ""
+
+
+def _interpreter() -> str:
+    candidates = find_interpreters()
+    if not candidates:
+        raise CudaSnapError(
+            "a check needs subprocesses, and this program has no Python to start",
+            "run `snapshot check` in the environment instead",
+        )
+    return candidates[-1]  # the environment's own, where there is one, so that its .pth files apply
