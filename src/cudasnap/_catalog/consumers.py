@@ -97,7 +97,7 @@ _JAX = Consumer(
                 raise Absent("it has no CUDA plugin")
             built_for(majors[-1])
         """),
-        # JAX logs a plugin's failure and goes on with the CPU, so the plugin's own steps are taken one by one.
+        # JAX logs a plugin's failure and goes on with the CPU, so its steps are taken one by one.
         Action(
             "load the CUDA plugin",
             """
@@ -225,7 +225,7 @@ _TRITON = Consumer(
     ),
 )
 
-# The usual wheels of the next two are CUDA builds that most people run on the CPU, so each library is optional.
+# The wheels of the next two are CUDA builds that most people run on the CPU: each library is optional.
 _TENSORFLOW = Consumer(
     name="tensorflow",
     distributions="tensorflow|tf-nightly",

@@ -33,7 +33,9 @@ def _run(options: Namespace) -> int:
         raise BadValueError("--yes has no meaning without --fix", "use --fix --yes")
     report = _check(options)
     tried: list[Repair] = []
-    while options.fix and report.repair.commands and report.repair not in tried and len(tried) < _MOST_REPAIRS:
+    while (
+        options.fix and report.repair.commands and report.repair not in tried and len(tried) < _MOST_REPAIRS
+    ):
         if options.json:
             _print_repair("repair:", report.repair)
         if not (options.yes or _user_agrees()):

@@ -77,5 +77,7 @@ def changing(package: Package, code: str, message: str, change: Change) -> Cause
 def restoring(package: Package, code: str, message: str, *, remove: tuple[str, ...] = ()) -> Cause:
     """A cause whose cure is to put a wheel's files back."""
     if package.exact_requirement is None:
-        return Cause(code, message, f"build and install {package.name} again from its source", package=package.name)
+        return Cause(
+            code, message, f"build and install {package.name} again from its source", package=package.name
+        )
     return changing(package, code, message, Change(restore=(package.exact_requirement,), remove=remove))

@@ -34,7 +34,9 @@ def find_frameworks(installed: Installed, set_major: int | None) -> list[Framewo
     frameworks = []
     for consumer in CONSUMERS:
         pattern = re.compile(consumer.distributions)
-        own = tuple(package for name, package in sorted(installed.packages.items()) if pattern.fullmatch(name))
+        own = tuple(
+            package for name, package in sorted(installed.packages.items()) if pattern.fullmatch(name)
+        )
         if own or _is_on_path(consumer.module):
             major = max(filter(None, (major_in_name(each.name) for each in own)), default=set_major)
             extras = [extra.format(major=major) for extra in consumer.extras]
@@ -47,4 +49,6 @@ def find_frameworks(installed: Installed, set_major: int | None) -> list[Framewo
 
 def _is_on_path(module: str) -> bool:
     entries = (entry for entry in sys.path if isinstance(entry, str))
-    return bool(module) and any(os.path.isfile(os.path.join(entry, module, "__init__.py")) for entry in entries)
+    return bool(module) and any(
+        os.path.isfile(os.path.join(entry, module, "__init__.py")) for entry in entries
+    )

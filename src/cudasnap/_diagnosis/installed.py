@@ -66,7 +66,7 @@ class Package:
 
     @cached_property
     def files(self) -> dict[str, RecordedFile]:
-        """By absolute path, what it installed in its site directory. Empty files and bytecode are left out."""
+        """By absolute path, its files in the site directory. It leaves out empty files and bytecode."""
         rows = (row for row in csv.reader(self._read("RECORD").splitlines()) if len(row) == 3)
         return {
             os.path.normpath(os.path.join(self.site, path)): RecordedFile(int(size), digest)

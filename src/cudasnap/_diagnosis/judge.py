@@ -28,8 +28,12 @@ class Judgement:
         self._subject, self._outcome, self._scene = subject, outcome, scene
         self._is_required = is_required
         self._results = outcome.results if outcome else ()
-        self._excused = [each for each in outcome.failures if is_excused(each, outcome, scene)] if outcome else []
-        self._failures = [each for each in self._results if each.status == "failed" and each not in self._excused]
+        self._excused = (
+            [each for each in outcome.failures if is_excused(each, outcome, scene)] if outcome else []
+        )
+        self._failures = [
+            each for each in self._results if each.status == "failed" and each not in self._excused
+        ]
         # The optional components that it did not find.
         self._lacking = [
             spec
@@ -55,7 +59,9 @@ class Judgement:
         if subject.lack:
             return "partial", subject.lack
         if self._lacking:
-            return "partial", "works, but lacks " + ", ".join(dict.fromkeys(spec.name for spec in self._lacking))
+            return "partial", "works, but lacks " + ", ".join(
+                dict.fromkeys(spec.name for spec in self._lacking)
+            )
         if last.status == "ok" and last.action.needs_gpu:
             return "ok", "runs on the GPU"
         if last.status == "ok" and last.action.name == "launch":

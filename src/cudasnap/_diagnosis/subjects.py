@@ -7,15 +7,15 @@ import msgspec
 from cudasnap._catalog.advice import install_advice
 from cudasnap._catalog.consumers import Action
 from cudasnap._catalog.index import BY_ID, load_order
-from cudasnap._catalog.sets import CORE_HEADERS, NVCC_SET, NVRTC_SET
+from cudasnap._catalog.sets import NVCC_SET, NVRTC_SET
 from cudasnap._diagnosis.cause import Cause, advised, from_problem
 from cudasnap._diagnosis.evidence.failure import Scene
 from cudasnap._diagnosis.frameworks import Framework
 from cudasnap._diagnosis.installed import Package
-from cudasnap._host import Release
 from cudasnap._model.messages import blocker, installer
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
 from cudasnap._model.snapshot import Component
+from cudasnap._release import Release
 
 OWN_NAMES = ("driver", "kernels", "builds", "libraries")
 
@@ -86,7 +86,9 @@ def _errors_of(name: str, scene: Scene) -> tuple[Problem, ...]:
             return "driver"
         if BUILD in problem.blocks or problem.code.startswith("nvcc-"):
             return "builds"
-        is_for_kernels = not {ALL_CUDA, INCLUDES, *NVRTC_SET, "library nvrtc-builtins"}.isdisjoint(problem.blocks)
+        is_for_kernels = not {ALL_CUDA, INCLUDES, *NVRTC_SET, "library nvrtc-builtins"}.isdisjoint(
+            problem.blocks
+        )
         return "kernels" if is_for_kernels else "libraries"
 
     errors = (each for each in scene.snapshot.problems if each.severity == "error")
@@ -112,7 +114,9 @@ def _remedy(lookup: str, wanted: tuple[str, ...], message: str, scene: Scene) ->
 
 
 def _own(name: str, call: str, *, is_essential: bool = False) -> Action:
-    return Action(name, f"from cudasnap._diagnosis.child import own\nresult = own.{call}", is_essential=is_essential)
+    return Action(
+        name, f"from cudasnap._diagnosis.child import own\nresult = own.{call}", is_essential=is_essential
+    )
 
 
 def _driver(scene: Scene) -> Subject:
@@ -128,13 +132,11 @@ def _kernels(scene: Scene) -> Subject:
     nvrtc, hiprtc = _component("library nvrtc", scene), _component("library hiprtc", scene)
     actions = [_compile(f"for {_HIP_ARCH}", "", "*out = 1;", _HIP_ARCH)] if hiprtc else []
     lack, remedy = "", None
-    absent_headers = tuple(each for each in CORE_HEADERS if _component(each, scene) is None)
     if nvrtc:
         actions.append(_own("load NVRTC", "load_nvrtc(cuda)", is_essential=True))
-        if any(problem.code == "nvrtc-without-headers" for problem in scene.snapshot.problems if problem.severity == "error"):
-            lack = "compiles, but lacks headers: " + ", ".join(BY_ID[each].name for each in absent_headers)
-            problem = next(each for each in scene.snapshot.problems if each.code == "nvrtc-without-headers")
-            remedy = from_problem(problem)
+        problems = scene.snapshot.problems
+        if problem := next((each for each in problems if each.code == "nvrtc-without-headers"), None):
+            lack, remedy = "compiles, but lacks headers", from_problem(problem)
             actions.append(_compile("without headers", "", "*out = 1;", _ARCH))
         else:
             actions += _header_actions(Release.parse(scene.snapshot.cuda))
@@ -181,7 +183,9 @@ def _builds(scene: Scene) -> Subject:
         return Subject(name="builds", version=version, lack=lack, remedy=from_problem(problems[0]))
     if not build:
         remedy = _remedy(BUILD, NVCC_SET, "there is no nvcc", scene)
-        return Subject(name="builds", version=version, lack="there is no nvcc", remedy=remedy, problems=problems)
+        return Subject(
+            name="builds", version=version, lack="there is no nvcc", remedy=remedy, problems=problems
+        )
     code = "from cudasnap._diagnosis.child.nvcc import build_program\nresult = build_program(cuda)"
     return Subject(
         name="builds",

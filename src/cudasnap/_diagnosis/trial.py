@@ -18,7 +18,9 @@ from cudasnap._compiler.workers.process import find_interpreters
 from cudasnap._diagnosis.loader_trace import LoaderTrace, read_trace, tracing_variables
 from cudasnap.errors import CudaSnapError
 
-_START = "import sys; _, job, *sys.path[:] = sys.argv; from cudasnap._diagnosis.child.main import main; main(job)"
+_START = (
+    "import sys; _, job, *sys.path[:] = sys.argv; from cudasnap._diagnosis.child.main import main; main(job)"
+)
 _POLL_SECONDS = 0.01
 _LOG_BYTES = 1 << 14
 

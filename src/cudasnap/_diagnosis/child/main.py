@@ -71,7 +71,13 @@ def _attempt(action: dict[str, Any], path: str, scope: dict[str, Any]) -> dict[s
         return {"status": "skipped", "summary": str(reason)}
     except CudaSnapError as error:
         errors, log = [error.message], "\n".join(error.details)
-        return {"status": "failed", "summary": error.message, "errors": errors, "hint": error.hint, "log": log}
+        return {
+            "status": "failed",
+            "summary": error.message,
+            "errors": errors,
+            "hint": error.hint,
+            "log": log,
+        }
     except BaseException as error:
         errors = _texts(error)
         summary = errors[0].splitlines()[0]

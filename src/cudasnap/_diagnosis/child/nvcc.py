@@ -66,7 +66,7 @@ def _next_step(log: str) -> str:
     if "exception specification" in log and "math_functions" in log:
         return (
             "this glibc is too new for this CUDA, whose headers declare its math functions differently: "
-            "install a newer nvcc, or set NVCC_CCBIN to a compiler with an older glibc, such as conda-forge's gxx"
+            "install a newer nvcc, or set NVCC_CCBIN to a compiler with an older glibc, as conda's gxx is"
         )
     if "host_config.h" in log:
         return "this nvcc refuses the host compiler: set NVCC_CCBIN to one that it supports"

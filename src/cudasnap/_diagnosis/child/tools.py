@@ -39,7 +39,7 @@ def built_for(cuda: object, architectures: Iterable[str] = ()) -> None:
 
 
 def require_gpu(*, has_driver: bool) -> None:
-    """Raise Absent unless the driver that a framework would get has a GPU. Its faults have their own verdict."""
+    """Raise Absent unless a framework would find a GPU. The driver's faults have their own verdict."""
     try:
         driver = ctypes.CDLL(_DRIVER)
         status = driver.cuInit(0)

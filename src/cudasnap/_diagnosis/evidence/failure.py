@@ -17,9 +17,9 @@ from cudasnap._diagnosis.evidence.variables import blame_variables, foreign_file
 from cudasnap._diagnosis.frameworks import Framework
 from cudasnap._diagnosis.installed import Installed, Need, Package
 from cudasnap._diagnosis.trial import Outcome, Result
-from cudasnap._host import Release
 from cudasnap._model.messages import installer
 from cudasnap._model.snapshot import Snapshot
+from cudasnap._release import Release
 
 
 class Scene(msgspec.Struct, frozen=True):
@@ -48,7 +48,9 @@ def is_excused(failure: Result, outcome: Outcome, scene: Scene) -> bool:
     return not any(records.damaged_wheels(wheels, scene.installed, major, records.is_library))
 
 
-def why_failed(outcome: Outcome, framework: Framework | None, own: Sequence[Package], scene: Scene) -> list[Cause]:
+def why_failed(
+    outcome: Outcome, framework: Framework | None, own: Sequence[Package], scene: Scene
+) -> list[Cause]:
     """The causes of a trial's failures. `own` are the packages that the consumer is made of or requires."""
     variables = framework.consumer.variables if framework else ()
     causes, outcome = blame_variables(outcome, variables, scene.snapshot, scene.timeout)
@@ -65,16 +67,22 @@ def why_failed(outcome: Outcome, framework: Framework | None, own: Sequence[Pack
     counts = records.is_code if framework else lambda path: True
     found = [
         *unmet_requirements(needs),
-        *records.damaged_wheels(packages, installed, scene.major if _has_rivals(framework) else major, counts),
+        *records.damaged_wheels(
+            packages, installed, scene.major if _has_rivals(framework) else major, counts
+        ),
         *records.damaged_conda_packages([*outcome.trace.opened, outcome.facts.origin or ""]),
     ]
-    if not (_has_rivals(framework) and found):  # else the build that should be in use may need other libraries
+    if not (
+        _has_rivals(framework) and found
+    ):  # else the build that should be in use may need other libraries
         cured = {cause.package for cause in found}
         uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
         found += lacking_components(uncured, outcome, needs, scene)
     if any(each.action.needs_gpu for each in failures):
         found += unfit_hardware(outcome.trial.name, outcome.facts)
-    symbols = [cause for each in failures for cause in libraries.missing_symbols(each, outcome.trace, installed)]
+    symbols = [
+        cause for each in failures for cause in libraries.missing_symbols(each, outcome.trace, installed)
+    ]
     if not found:
         quoted = [path for each in failures for path in re.findall(r'File "(.+?)"', each.log)]
         named = [path for each in failures for path in re.findall(r"/[^\s:]+", " ".join(each.errors))]
@@ -98,7 +106,9 @@ def lacking_components(
         wheel = next(iter(libraries.wheels_with(spec, major, scene.installed)), None)
         paths = [path for path in wheel.files if libraries.spec_of(path) is spec] if wheel else []
         if wheel and not wheel.files:
-            yield restoring(wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold")
+            yield restoring(
+                wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold"
+            )
         elif path := next(filter(records.is_library, paths), None):
             hint = f"add {os.path.dirname(path)} to LD_LIBRARY_PATH"
             yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
@@ -111,7 +121,9 @@ def lacking_components(
     declared = {need.name: need.text for need in needs}
     wheels = [spec.package.wheel_for(major) if major else "" for spec in absent]
     if all(wheel in declared for wheel in wheels) and installer(snapshot) == "pip":
-        yield Cause("library-not-found", message, None, Change(install=tuple(map(declared.__getitem__, wheels))))
+        yield Cause(
+            "library-not-found", message, None, Change(install=tuple(map(declared.__getitem__, wheels)))
+        )
     else:
         advice = install_advice(absent, release, installer(snapshot), snapshot.platform)
         yield advised("library-not-found", message, advice)

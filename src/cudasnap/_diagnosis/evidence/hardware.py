@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cudasnap._catalog.releases import minimum_driver, release_for_target
 from cudasnap._diagnosis.cause import Cause
 from cudasnap._diagnosis.trial import Facts
-from cudasnap._host import Release
+from cudasnap._release import Release
 
 
 def unfit_hardware(name: str, facts: Facts) -> Iterator[Cause]:
@@ -38,7 +38,7 @@ def unfit_hardware(name: str, facts: Facts) -> Iterator[Cause]:
 
 
 def _runs_on(target: str, capability: int) -> bool:
-    """Machine code runs on later minors of its major, and PTX on every later GPU. An `a` target on neither."""
+    """Machine code runs on later minors of its major, and PTX on any later GPU. An `a` target does not."""
     match = re.fullmatch(r"(sm|compute)_([0-9]+)([af]?)", target)
     if match is None:
         return True

@@ -14,10 +14,19 @@ from cudasnap._diagnosis.trial import Result
 
 _BY_STEM = {file.lower(): spec for spec in SPECS if spec.kind == "library" for file in spec.files}
 # By how its symbols start, each library. The longest start that fits decides.
-_BY_SYMBOL = {**_BY_STEM, "cuda": _BY_STEM["cudart"], "cu": _BY_STEM["cuda"], "nvshmem": _BY_STEM["nvshmem_host"]}
+_BY_SYMBOL = {
+    **_BY_STEM,
+    "cuda": _BY_STEM["cudart"],
+    "cu": _BY_STEM["cuda"],
+    "nvshmem": _BY_STEM["nvshmem_host"],
+}
 _SONAME = re.compile(r"\blib[\w+-]+\.so(?:\.[0-9]+)*")
-_UNDEFINED = re.compile(r"(?P<user>[^\s:]+): undefined symbol: (?P<symbol>\w+)(?:, version (?P<version>\S+))?")
-_NO_VERSION = re.compile(r"(?P<file>[^\s:]+): version .(?P<symbol>\S+). not found \(required by (?P<user>.+?)\)")
+_UNDEFINED = re.compile(
+    r"(?P<user>[^\s:]+): undefined symbol: (?P<symbol>\w+)(?:, version (?P<version>\S+))?"
+)
+_NO_VERSION = re.compile(
+    r"(?P<file>[^\s:]+): version .(?P<symbol>\S+). not found \(required by (?P<user>.+?)\)"
+)
 
 
 def spec_of(path: str) -> Spec | None:

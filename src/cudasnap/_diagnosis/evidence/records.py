@@ -24,7 +24,7 @@ def is_library(path: str) -> bool:
 
 
 def is_code(path: str) -> bool:
-    """Whether a file is loaded or run. People delete the others, such as headers, to make an image smaller."""
+    """Whether a file is loaded or run. People delete the others, such as headers, to shrink an image."""
     return is_library(path) or bool(_OTHER_CODE.fullmatch(path))
 
 
@@ -93,7 +93,7 @@ def _has_digest(path: str, recorded: str) -> bool:
 
 
 def damaged_conda_packages(owned_paths: Collection[str]) -> Iterator[Cause]:
-    """The conda packages that have lost a library, among the owners of some paths and what those depend on."""
+    """The conda packages that have lost a library, among the owners of some paths and their dependencies."""
     records: dict[str, dict[str, Any]] = {}
     for path in glob.glob(os.path.join(glob.escape(sys.prefix), "conda-meta", "*.json")):
         with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:

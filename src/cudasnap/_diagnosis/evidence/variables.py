@@ -35,7 +35,10 @@ def blame_variables(
 
     `variables` are those that steer this consumer, besides the loader's.
     """
-    suspects = [*_loader_suspects(outcome), *(Suspect(name, None) for name in variables if name in os.environ)]
+    suspects = [
+        *_loader_suspects(outcome),
+        *(Suspect(name, None) for name in variables if name in os.environ),
+    ]
     groups = [[suspect] for suspect in suspects] + ([suspects] if suspects[1:] else [])
     trials = {replace(outcome.trial, changes=_cures(group)): group for group in groups}
     retried = {each.trial: each for each in run_trials(list(trials), timeout)}
@@ -118,7 +121,9 @@ def _blame(suspect: Suspect, outcome: Outcome, snapshot: Snapshot) -> Cause:
     variable, name = suspect.variable, outcome.trial.name
     if suspect.files:
         errors = " ".join(text for failure in outcome.failures for text in failure.errors)
-        files = sorted(suspect.files, key=lambda p: (not _displaced(p, snapshot), stem_of(p) not in errors.lower()))
+        files = sorted(
+            suspect.files, key=lambda p: (not _displaced(p, snapshot), stem_of(p) not in errors.lower())
+        )
         message = f"{variable} makes {name} load {_in_place_of(files, snapshot)}"
     else:
         message = f"{variable}={os.environ[variable]} makes {name} fail"

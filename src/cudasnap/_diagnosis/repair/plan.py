@@ -19,7 +19,9 @@ def respect_pins(cause: Cause, frameworks: Sequence[Framework]) -> Cause:
     """The cause, with another cure if its own would break what a framework requires."""
     for wanted in map(Requirement, cause.change.install):
         for pin in _pins(frameworks):
-            if pin.name != canonical(wanted.name) or _can_be_met(wanted.specifier & pin.requirement.specifier):
+            if pin.name != canonical(wanted.name) or _can_be_met(
+                wanted.specifier & pin.requirement.specifier
+            ):
                 continue
             # The pinned package is right, so the one that does not go with it has strayed from its own pin.
             strayed = [need.text for need in _needs(frameworks) if need.is_unmet and is_cuda_wheel(need.name)]
@@ -74,7 +76,9 @@ def _pins(frameworks: Sequence[Framework]) -> Iterator[Need]:
     return (need for need in _needs(frameworks) if need.is_binding and need.installed and not need.is_unmet)
 
 
-def _merged(texts: Iterable[str], frameworks: Sequence[Framework], installed: Installed) -> dict[str, Requirement]:
+def _merged(
+    texts: Iterable[str], frameworks: Sequence[Framework], installed: Installed
+) -> dict[str, Requirement]:
     """By name, one requirement for each package that is to change, narrowed to the frameworks' pins."""
     merged: dict[str, Requirement] = {}
     for requirement in map(Requirement, texts):
@@ -84,7 +88,12 @@ def _merged(texts: Iterable[str], frameworks: Sequence[Framework], installed: In
             first.specifier = both
     for name, requirement in list(merged.items()):
         package = installed.packages.get(name)
-        if package and package.satisfies(requirement) and not requirement.extras and package.is_in_environment:
+        if (
+            package
+            and package.satisfies(requirement)
+            and not requirement.extras
+            and package.is_in_environment
+        ):
             del merged[name]
     for pin in _pins(frameworks):
         if pin.name in merged:
