@@ -22,7 +22,13 @@ TORCH = {
     "2.10.0": ["filelock", "cuda-bindings==12.9.4"],
     "2.11.0": ["filelock", "cuda-bindings>=13.0.3,<14", "cuda-toolkit[cudart,nvrtc]==13.0.2"],
 }
-OTHERS = {"anyio": "4.17.0", "msgspec": "0.23.0", "platformdirs": "4.16.0", "rich": "15.0.0"}
+OTHERS = {
+    "anyio": "4.17.0",
+    "msgspec": "0.23.0",
+    "packaging": "26.0",
+    "platformdirs": "4.16.0",
+    "rich": "15.0.0",
+}
 
 
 class Index:

@@ -53,7 +53,7 @@ def wine_prefix(tmp_path_factory):
 @pytest.fixture
 def windows(wine_prefix, tmp_path):
     python = wheels.conda_prefix("--platform", "win-64", "python=3.12") / "python.exe"
-    dependencies = ("anyio", "msgspec", "filelock", "platformdirs", "rich", "cuda-bindings")
+    dependencies = ("anyio", "msgspec", "filelock", "packaging", "platformdirs", "rich", "cuda-bindings")
     (tmp_path / "ours").mkdir()
     (tmp_path / "ours/cudasnap").symlink_to(Path(cudasnap.__file__).parent)
 

@@ -7,12 +7,15 @@ it. It also keeps the frameworks importable, without putting them on `sys.path`.
 
 import os
 import py_compile
+import re
 import site
 import sys
 
 FRAMEWORKS = ("torch", "cupy", "jax_plugins")
 CUDA_WHEELS = ("nvidia", "cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core")
 HIDDEN = frozenset(FRAMEWORKS + CUDA_WHEELS)
+# `snapshot check` tries whatever has such a record.
+RECORDS = re.compile(r"(torch|triton|cupy|jax|numba_cuda|tensorflow|onnxruntime|ctranslate2|nvidia).*-info")
 
 SITECUSTOMIZE = """\
 import sys
@@ -49,10 +52,11 @@ def hide(directory):
     views = {}
     for original in site_dirs():
         names = set(os.listdir(original))
-        if names & HIDDEN:
+        hidden = names & HIDDEN | set(filter(RECORDS.fullmatch, names))
+        if hidden:
             view = directory / f"site-packages-{len(views)}"
             view.mkdir(parents=True)
-            for name in names - HIDDEN:
+            for name in names - hidden:
                 (view / name).symlink_to(os.path.join(original, name))
             views[original] = str(view)
     if views:

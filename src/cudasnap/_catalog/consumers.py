@@ -101,6 +101,7 @@ _JAX = Consumer(
         Action(
             "load the CUDA plugin",
             """
+            assert len(set(majors)) == 1, "it has plugins for two CUDA majors, and can register only one"
             plugin = import_module(f"jax_plugins.xla_cuda{majors[-1]}")
             getattr(plugin, "_load_nvidia_libraries", lambda: None)()
             extensions = f"jax_cuda{majors[-1]}_plugin"
@@ -307,3 +308,12 @@ _ONNXRUNTIME = Consumer(
 )
 
 CONSUMERS = (_TORCH, _JAX, _CUPY, _NUMBA, _TRITON, _TENSORFLOW, _ONNXRUNTIME, _CTRANSLATE2)
+
+# By module, the package of each that some release of a consumer imports without requiring it. The name of any
+# other module is never taken for that of a package to install.
+UNDECLARED_IMPORTS = {
+    "setuptools": "setuptools",
+    "distutils": "setuptools",
+    "numpy": "numpy",
+    "packaging": "packaging",
+}

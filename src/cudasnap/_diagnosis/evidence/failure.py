@@ -9,13 +9,18 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.advice import install_advice
 from cudasnap._catalog.index import BY_ID, Spec
+from cudasnap._catalog.releases import MAJORS
 from cudasnap._diagnosis.cause import Cause, Change, advised, restoring
 from cudasnap._diagnosis.evidence import libraries, records
 from cudasnap._diagnosis.evidence.hardware import unfit_hardware
-from cudasnap._diagnosis.evidence.requirements import unmet_requirements
+from cudasnap._diagnosis.evidence.requirements import (
+    build_for_other_major,
+    undeclared_imports,
+    unmet_requirements,
+)
 from cudasnap._diagnosis.evidence.variables import blame_variables, foreign_files
 from cudasnap._diagnosis.frameworks import Framework
-from cudasnap._diagnosis.installed import Installed, Need, Package
+from cudasnap._diagnosis.installed import Installed, Need, Package, major_in_name
 from cudasnap._diagnosis.trial import Outcome, Result
 from cudasnap._model.messages import installer
 from cudasnap._model.snapshot import Snapshot
@@ -57,41 +62,77 @@ def why_failed(
     failures = [each for each in outcome.failures if not is_excused(each, outcome, scene)]
     if not failures:
         return causes
-    if framework and (impostor := _impostor(outcome, framework)):
-        return [*causes, impostor]
+    # With the wrong code running, whatever else is amiss says nothing about the right code.
+    if framework and (wrong := _impostor(outcome, framework) or _wrong_build(framework, scene)):
+        return [*causes, wrong]
 
+    found = _package_faults(outcome, failures, framework, own, scene)
+    if any(each.action.needs_gpu for each in failures):
+        found += unfit_hardware(outcome.trial.name, outcome.facts)
+    symbols = [
+        cause
+        for each in failures
+        for cause in libraries.missing_symbols(each, outcome.trace, scene.installed)
+    ]
+    if found:
+        return [*causes, *(replace(cause, hint=None, change=Change()) for cause in symbols), *found]
+    if any(cause.hint or cause.change.names for cause in symbols):
+        return [*causes, *symbols]
+    return [*causes, *symbols, *foreign_files(outcome, scene.snapshot), _unexplained(outcome, failures[0])]
+
+
+def _package_faults(
+    outcome: Outcome,
+    failures: list[Result],
+    framework: Framework | None,
+    own: Sequence[Package],
+    scene: Scene,
+) -> list[Cause]:
     major, installed = _major(outcome, scene), scene.installed
     needs = framework.needs if framework else ()
     not_found = [spec for each in failures for spec in libraries.components_not_found(each, outcome.trace)]
     packages = list(dict.fromkeys([*own, *_involved_wheels(outcome, failures, not_found, major, installed)]))
-    counts = records.is_code if framework else lambda path: True
+    needs_headers = framework is None or any(spec.kind == "headers" for spec in not_found)
+    counts = (lambda path: True) if needs_headers else records.is_code
     found = [
         *unmet_requirements(needs),
-        *records.damaged_wheels(
-            packages, installed, scene.major if _has_rivals(framework) else major, counts
-        ),
+        *records.damaged_wheels(packages, installed, major, counts),
         *records.damaged_conda_packages([*outcome.trace.opened, outcome.facts.origin or ""]),
     ]
-    if not (
-        _has_rivals(framework) and found
-    ):  # else the build that should be in use may need other libraries
-        cured = {cause.package for cause in found}
-        uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
-        found += lacking_components(uncured, outcome, needs, scene)
-    if any(each.action.needs_gpu for each in failures):
-        found += unfit_hardware(outcome.trial.name, outcome.facts)
-    symbols = [
-        cause for each in failures for cause in libraries.missing_symbols(each, outcome.trace, installed)
+    cured = {cause.package for cause in found}
+    uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
+    found += lacking_components(uncured, outcome, needs, scene)
+    found += [
+        cause
+        for cause in undeclared_imports(outcome.trial.name, failures, installed)
+        if cause.package not in cured
     ]
-    if not found:
-        quoted = [path for each in failures for path in re.findall(r'File "(.+?)"', each.log)]
-        named = [path for each in failures for path in re.findall(r"/[^\s:]+", " ".join(each.errors))]
-        found += records.altered_wheels(packages, [*outcome.trace.opened, *quoted, *named])
     if found:
-        symbols = [replace(cause, hint=None, change=Change()) for cause in symbols]
-    if found or any(cause.hint or cause.change.names for cause in symbols):
-        return [*causes, *symbols, *found]
-    return [*causes, *symbols, *foreign_files(outcome, scene.snapshot), *_unexplained(outcome, failures)]
+        return found
+    # Hashing gigabytes takes seconds, so it is the last resort.
+    named = [
+        path for each in failures for path in re.findall(r'/[^\s:"\']+', " ".join((*each.errors, each.log)))
+    ]
+    return list(records.altered_wheels(packages, [*outcome.trace.opened, *named]))
+
+
+def _wrong_build(framework: Framework, scene: Scene) -> Cause | None:
+    """A build for another CUDA major than the set's, unless it has libraries of its own and no rival."""
+    majors = {major_in_name(package.name) for package in framework.distributions} - {None}
+    if not scene.snapshot.cuda or scene.major is None:
+        return None
+    wheels = [package for package in scene.installed.cuda_wheels if framework.major == _major_of(package)]
+    damage = records.damaged_wheels(wheels, scene.installed, None, records.is_library)
+    # Such a wheel cannot be restored without breaking what requires the other.
+    has_lost_files = any(cause.code == "files-overwritten" and not cause.change.remove for cause in damage)
+    if len(majors) == 1 and wheels and not has_lost_files:
+        return None
+    return build_for_other_major(framework.distributions, scene.major, scene.installed)
+
+
+def _major_of(wheel: Package) -> int:
+    """A CUDA wheel's major. From CUDA 13 on, most have no suffix."""
+    return major_in_name(wheel.name) or MAJORS[-1]
 
 
 def lacking_components(
@@ -138,14 +179,6 @@ def _major(outcome: Outcome, scene: Scene) -> int | None:
     return (framework and framework.major) or scene.major
 
 
-def _has_rivals(framework: Framework | None) -> bool:
-    """Whether two builds of a framework were installed over each other."""
-    if framework is None or not framework.distributions[1:]:
-        return False
-    first, *others = framework.distributions
-    return any(not first.files.keys().isdisjoint(other.files) for other in others)
-
-
 def _involved_wheels(
     outcome: Outcome, failures: list[Result], not_found: list[Spec], major: int | None, installed: Installed
 ) -> Iterator[Package]:
@@ -173,12 +206,11 @@ def _impostor(outcome: Outcome, framework: Framework) -> Cause | None:
     return None
 
 
-def _unexplained(outcome: Outcome, failures: list[Result]) -> Iterator[Cause]:
-    failure = failures[0]
+def _unexplained(outcome: Outcome, failure: Result) -> Cause:
     message = f"{outcome.trial.name} failed to {failure.action.name}: {failure.summary}"
     if reason := next((line.strip() for line in failure.log.splitlines() if _is_reason(line, failure)), None):
         message += f": {reason}"
-    yield Cause("trial-failed", message, failure.hint or "run `snapshot check -v` for the log")
+    return Cause("trial-failed", message, failure.hint or "run `snapshot check -v` for the log")
 
 
 def _is_reason(line: str, failure: Result) -> bool:

@@ -1,9 +1,12 @@
 """A framework's declared requirements against what is installed."""
 
+import re
 from collections.abc import Iterable, Iterator
 
+from cudasnap._catalog.consumers import UNDECLARED_IMPORTS
 from cudasnap._diagnosis.cause import Cause, Change, changing
-from cudasnap._diagnosis.installed import Need
+from cudasnap._diagnosis.installed import Installed, Need, Package, major_in_name
+from cudasnap._diagnosis.trial import Result
 
 
 def unmet_requirements(needs: Iterable[Need]) -> Iterator[Cause]:
@@ -20,3 +23,36 @@ def unmet_requirements(needs: Iterable[Need]) -> Iterator[Cause]:
             yield changing(need.installed, "requirement-unmet", message, change)
         else:
             yield Cause("requirement-unmet", message, None, change, package=need.name)
+
+
+def undeclared_imports(name: str, failures: Iterable[Result], installed: Installed) -> Iterator[Cause]:
+    text = "\n".join(error for failure in failures for error in failure.errors)
+    for module in dict.fromkeys(re.findall(r"No module named '(\w+)'", text)):
+        package = UNDECLARED_IMPORTS.get(module)
+        if package and package not in installed.packages:
+            message = f"{name} imports {module} without requiring it, and {package} is not installed"
+            yield Cause("requirement-unmet", message, None, Change(install=(package,)), package=package)
+
+
+def build_for_other_major(distributions: Iterable[Package], major: int, installed: Installed) -> Cause | None:
+    """A framework's build for another CUDA than `major`, which is the one that is installed."""
+    others = [each for each in distributions if major_in_name(each.name) not in (major, None)]
+    if not others or not all(each.is_in_environment for each in others):
+        return None
+    fitting = {each.name.replace(str(major_in_name(each.name)), str(major)): each for each in others}
+    install = tuple(
+        f"{name}=={old.version}" for name, old in fitting.items() if name not in installed.packages
+    )
+    # Removing one build deletes the files that it shares with the other.
+    sharing = (
+        installed.packages[name].exact_requirement
+        for name, old in fitting.items()
+        if name in installed.packages and not old.files.keys().isdisjoint(installed.packages[name].files)
+    )
+    change = Change(
+        install=install, restore=tuple(filter(None, sharing)), remove=tuple(each.name for each in others)
+    )
+    message = f"{others[0]} is for CUDA {major_in_name(others[0].name)}, and the libraries are CUDA {major}"
+    if not install:
+        message += f"; it clashes with {next(iter(fitting))}"
+    return Cause("build-for-other-cuda", message, None, change, package=others[0].name)

@@ -22,7 +22,7 @@ class WheelInstaller:
 
     def __init__(self, installed: Installed) -> None:
         own = [package for package in installed.packages.values() if package.is_in_environment]
-        has_pip = any(package.name == "pip" for package in own)
+        has_pip = "pip" in installed.packages
         by_uv = _was_made_by_uv() or sum(package.installer == "uv" for package in own) * 2 > len(own)
         uv = "uv" if shutil.which("uv") else os.environ.get("UV")  # `uv run` sets it
         self._is_uv = bool(by_uv or not has_pip) if uv else by_uv and not has_pip and not shutil.which("pip")

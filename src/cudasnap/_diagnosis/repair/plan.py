@@ -17,6 +17,9 @@ from cudasnap._diagnosis.report import Repair
 
 def respect_pins(cause: Cause, frameworks: Sequence[Framework]) -> Cause:
     """The cause, with another cure if its own would break what a framework requires."""
+    pinned = {pin.name for pin in _pins(frameworks) if is_cuda_wheel(pin.name)}
+    removable = tuple(name for name in cause.change.remove if name not in pinned)
+    cause = replace(cause, change=replace(cause.change, remove=removable))
     for wanted in map(Requirement, cause.change.install):
         for pin in _pins(frameworks):
             if pin.name != canonical(wanted.name) or _can_be_met(
