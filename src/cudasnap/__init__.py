@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from cudasnap._compile_many import compile_many
     from cudasnap._diagnosis.check import check
     from cudasnap._diagnosis.report import Finding, Repair, Report, Step, Verdict
+    from cudasnap._get_snapshot import get_snapshot, refresh
     from cudasnap._home import build_env, cuda_home
-    from cudasnap._inventory import get_snapshot, refresh
     from cudasnap._job import Job
     from cudasnap._load import load_library
     from cudasnap._lookup import (
@@ -70,7 +70,7 @@ __all__ = [
 # The module that defines each public name. It is imported when the name is first used.
 _MODULES = {
     "_lookup": "find_bitcode find_header_dir find_include_dirs find_library find_static_library find_tool",
-    "_inventory": "get_snapshot refresh",
+    "_get_snapshot": "get_snapshot refresh",
     "_load": "load_library",
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
     "_compile": "compile",
@@ -129,7 +129,7 @@ def _release_imports_of_other_threads() -> None:
         elif package in sys.modules:
             vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
     if half_run:
-        from cudasnap._rerun import rerun_in_place
+        from cudasnap._fork_imports import rerun_in_place
 
         rerun_in_place(half_run)
     if abandoned and sys.version_info < (3, 13):

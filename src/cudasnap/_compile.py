@@ -7,7 +7,7 @@ import cudasnap
 from cudasnap._entry import debug, is_debugging, read_variable
 from cudasnap._job import Job, parse_arch
 from cudasnap._program import HIT, Program, Symbol
-from cudasnap._request import HIPRTC, CacheLookup, HeaderCopies, KernelRecord, Request, kind_of_file
+from cudasnap._request import HIPRTC, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request, kind_of_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -127,16 +127,21 @@ def _arch_from_variable() -> str | None:
 
 
 def _current_capability(job: Job) -> tuple[int, int]:
-    hint = 'pass one such as arch="{}", or set CUDASNAP_ARCH'
     if kind_of_file(job.rtc_path) is HIPRTC:
-        raise cudasnap.CompileError("HIPRTC needs a target", hint.format(HIPRTC.example_target))
-    from cudasnap._runtime.device import current_capability
+        raise _needs_arch("HIPRTC needs a target", HIPRTC.example_target)
+    from cudasnap._runtime.default_arch import current_capability
 
     try:
         return current_capability()
     except cudasnap.LaunchError as error:
         message = f"no arch was given, and there is no GPU to take it from: {error.message}"
-        raise cudasnap.CompileError(message, hint.format("sm_90")) from None
+        raise _needs_arch(message, NVRTC.example_target) from None
+
+
+def _needs_arch(message: str, example: str) -> Exception:
+    from cudasnap.errors import ArgumentHint, CompileError
+
+    return CompileError(message, ArgumentHint("pass one such as ", "arch", example, ", or set CUDASNAP_ARCH"))
 
 
 def _make_program(request: Request, record: KernelRecord, cache_status: str) -> Program:

@@ -56,13 +56,15 @@ def loaded_path(name: str) -> str | None:
         buffer = ctypes.create_unicode_buffer(32768)
         handle = ctypes.c_void_p(kernel32.GetModuleHandleW(name))
         return buffer.value if handle and kernel32.GetModuleFileNameW(handle, buffer, len(buffer)) else None
-    libdl = _libdl()
-    handle = ctypes.c_void_p(libdl.dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD))
-    if not handle:
-        return None
-    link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name
-    libdl.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return os.fsdecode(link_map[1])
+    handle = _libdl().dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD)
+    return os.fsdecode(ctypes.string_at(read_link_map(handle)[1])) if handle else None
+
+
+def read_link_map(handle: int) -> list[int]:
+    """The addresses of a loaded ELF library's first byte, of its file's name and of its dynamic section."""
+    link_map = ctypes.POINTER(ctypes.c_size_t)()
+    _libdl().dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
+    return link_map[:3]
 
 
 def _libdl() -> ctypes.CDLL:

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 LAYOUT = "v1"
-SNAPSHOTS = "snapshots"  # the bucket
+# The buckets. The first three hold entries, and the other two hold directory trees.
+SNAPSHOTS, KERNELS, HOMES, HEADERS, TOOLKITS = "snapshots", "kernels", "homes", "headers", "toolkits"
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
+MAX_EXPORT_SIZE = 16 << 20  # of an exported snapshot, which a pin's key holds whole
 MARSHAL_VERSION = 4  # every Python that we support reads it
 
 # A *stamp* is a path's size, inode, mtime and ctime. It starts with PRESENT, or is one of the other two.
@@ -259,7 +261,7 @@ class CompilerRecord:
     Attributes:
         path: The shared library.
         version: Such as "12.9.86", or "" if it is unknown.
-        identity: What tells this build from any other: `cudasnap._identity.read_build(path).identity`.
+        identity: What tells this build from any other: see `cudasnap._identity`.
         builtins: The library that NVRTC opens by name, or None.
         has_own_headers: Whether the core headers are all there, and of the compiler's own release.
         include_dirs: The toolkit's include directories, in `-I` order.

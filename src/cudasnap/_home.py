@@ -7,14 +7,13 @@ Only a miss imports the code that assembles one.
 import os
 import sys
 
-from cudasnap._entry import Entry, debug, encode, is_trusted, read_current
+from cudasnap._entry import HOMES, Entry, debug, encode, is_trusted, read_current
 from cudasnap._lookup import current_entry, get_build_entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudasnap._toolkit.home import Home
 
-_BUCKET = "homes"
 _LOCK_WAIT_SECONDS = 60
 
 
@@ -77,7 +76,7 @@ def _key(snapshot_entry: Entry) -> bytes:
 
 def _find_cached(key: bytes) -> Entry | str:
     """The entry, or the reason for the miss."""
-    entry = read_current(_BUCKET, key)
+    entry = read_current(HOMES, key)
     if isinstance(entry, str) or (tree := _RootRecord.read(entry).tree) is None:
         return entry
     # The directory that holds the tree is not in the fingerprint, since each new tree would change its stamp.
@@ -89,7 +88,7 @@ def _find_cached(key: bytes) -> Entry | str:
 
 
 def _make_entry(cuda: str | None) -> Entry:
-    from cudasnap._inventory import refresh, snapshot_of
+    from cudasnap._get_snapshot import refresh, snapshot_of
     from cudasnap._store.publish import find_or_make
     from cudasnap._toolkit.home import make_home
 
@@ -99,7 +98,7 @@ def _make_entry(cuda: str | None) -> Entry:
     snapshot_entry = get_build_entry(cuda)
     key, snapshot = _key(snapshot_entry), snapshot_of(snapshot_entry)
     return find_or_make(
-        _BUCKET,
+        HOMES,
         key,
         lambda: _find_cached(key),
         lambda: _store(key, make_home(snapshot)),
@@ -113,6 +112,6 @@ def _store(key: bytes, home: "Home") -> Entry:
     entry = Entry(key, home.fingerprint, {}, b"")
     _RootRecord(home.root, home.tree).write(entry)
     home.paths.write(entry)
-    if reason := home.why_not_storable or publish(_BUCKET, entry):
+    if reason := home.why_not_storable or publish(HOMES, entry):
         debug("toolkit", f"not stored: {reason}")
     return entry

@@ -12,7 +12,7 @@ _BUILD_ID_NOTE = struct.pack("<I", 3) + b"GNU\0"  # the note's type and owner, w
 _HEADER_SIZE = 4096
 
 
-class Build:
+class LibraryBuild:
     """One build of a library.
 
     Attributes:
@@ -29,20 +29,20 @@ class Build:
         self.mark_offset = mark_offset
 
 
-def read_build(path: str) -> Build:
+def read_library_build(path: str) -> LibraryBuild:
     """Identify a file by its ELF build ID, by a DLL's header, or else by all its bytes. Raises OSError."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         header = file.read(_HEADER_SIZE)
         if header.startswith(b"\x7fELF\x02\x01") and (found := _find_build_id(file, header, size)):
             offset, build_id = found
-            return Build(f"{size} {build_id.hex()}", build_id, offset)
+            return LibraryBuild(f"{size} {build_id.hex()}", build_id, offset)
         import hashlib
 
         if header.startswith(b"MZ"):  # a DLL's header holds its link time and checksum
-            return Build(f"{size} {hashlib.sha256(header).hexdigest()}", header)
+            return LibraryBuild(f"{size} {hashlib.sha256(header).hexdigest()}", header)
         file.seek(0)
-        return Build(f"{size} {hashlib.file_digest(file, 'sha256').hexdigest()}")
+        return LibraryBuild(f"{size} {hashlib.file_digest(file, 'sha256').hexdigest()}")
 
 
 def _find_build_id(file: io.BufferedReader, header: bytes, file_size: int) -> tuple[int, bytes] | None:

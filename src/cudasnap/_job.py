@@ -9,13 +9,16 @@ from cudasnap._host import parse_cuda
 MAX_SOURCE_SIZE = 64 << 20
 OUTPUTS = ("binary", "ptx", "ltoir")
 
-# Options that would put the target, the output or the headers out of the cache's sight, and what to do.
-_REFUSED_OPTIONS = {
-    **dict.fromkeys(("arch", "gpu-architecture", "offload-arch"), "pass arch= instead"),
-    **dict.fromkeys(("dlto", "dlink-time-opt"), 'pass output="ltoir" instead'),
-    **dict.fromkeys(("pch", "pch-dir", "create-pch", "use-pch"), "pass auto_pch=True instead"),
-    "no-source-include": "leave it out; the working directory is not searched",
-    "use-bundled-headers": "leave it out; bundled headers are used when they are needed",
+# Options that would put the target, the output or the headers out of the cache's sight. Each maps to the
+# argument and value to pass instead, or else to the reason for leaving it out.
+_REPLACED_OPTIONS = {
+    **dict.fromkeys(("arch", "gpu-architecture", "offload-arch"), ("arch", "")),
+    **dict.fromkeys(("dlto", "dlink-time-opt"), ("output", "ltoir")),
+    **dict.fromkeys(("pch", "pch-dir", "create-pch", "use-pch"), ("auto_pch", "")),
+}
+_NEEDLESS_OPTIONS = {
+    "no-source-include": "the working directory is not searched",
+    "use-bundled-headers": "bundled headers are used when they are needed",
 }
 _GFX_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789:+-"
 
@@ -134,8 +137,16 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     flags, directories = [], []
     rest = map(str.strip, options)  # as NVRTC does, or it would obey an option that we did not recognise
     for option in rest:
-        if advice := _REFUSED_OPTIONS.get(option_name(option)):
-            raise bad_value(f"the option {option} is not accepted", advice)
+        name = option_name(option)
+        if name in _REPLACED_OPTIONS:
+            from cudasnap.errors import ArgumentHint
+
+            hint = ArgumentHint("pass ", *_REPLACED_OPTIONS[name], " instead")
+            raise bad_value(f"the option {option} is not accepted", hint)
+        if name in _NEEDLESS_OPTIONS:
+            raise bad_value(
+                f"the option {option} is not accepted", f"leave it out; {_NEEDLESS_OPTIONS[name]}"
+            )
         flag = next((flag for flag in ("-I", "--include-path") if option.startswith(flag)), None)
         if flag is None:
             flags.append(option)

@@ -1,7 +1,7 @@
 """The lookups, answered from the records of a snapshot's cache entry.
 
 A hit, found or not found, imports nothing heavy: our dependencies alone take longer to import than an
-uncached search takes to run. `cudasnap._snapshot` makes the entry on a miss, and `cudasnap._inventory` has
+uncached search takes to run. `cudasnap._snapshot` makes the entry on a miss, and `cudasnap._get_snapshot` has
 the calls that need a whole `Snapshot`.
 """
 
@@ -9,16 +9,25 @@ import os
 import sys
 
 import cudasnap
-from cudasnap._entry import PRESENT, SNAPSHOTS, Answers, Entry, debug, read_current, read_descriptor, stamp
+from cudasnap._entry import (
+    MAX_EXPORT_SIZE,
+    PRESENT,
+    SNAPSHOTS,
+    Answers,
+    Entry,
+    debug,
+    read_current,
+    read_descriptor,
+    stamp,
+)
 from cudasnap._host import Host, component_id, parse_cuda
 
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
-MAX_EXPORT_SIZE = 16 << 20
 
 # The entries that this process answers from, by release and overrides.
 _entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], Entry] = {}
-# Those of the snapshots that callers have passed in, by snapshot and release. `_inventory` fills this.
+# Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
 given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 _warned: set[str] = set()
 

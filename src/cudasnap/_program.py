@@ -19,7 +19,7 @@ class Symbol(tuple[str, str]):
         return self[0]
 
     @property
-    def signature(self) -> str:
+    def probe(self) -> str:
         """A mangled name that spells out the kernel's parameters, or "" if the compiler could not give it."""
         return self[1]
 

@@ -6,6 +6,8 @@ The key holds no path, so an entry survives a move of the environment or of the 
 import os
 
 from cudasnap._entry import (
+    HEADERS,
+    KERNELS,
     Answers,
     CompilerRecord,
     Entry,
@@ -15,6 +17,7 @@ from cudasnap._entry import (
     encode,
     read_entry,
 )
+from cudasnap._host import component_id
 from cudasnap._job import Job, bad_value, option_name
 from cudasnap._lookup import get_entry_for, given_entries, renew_entry, require_found, require_known
 
@@ -25,8 +28,6 @@ if TYPE_CHECKING:
     from cudasnap._model.snapshot import Snapshot
     from cudasnap._release import Release
 
-KERNELS_BUCKET = "kernels"
-HEADERS_BUCKET = "headers"
 # With these the binary names its headers by path, for a debugger or profiler to open.
 _DEBUG_OPTIONS = ("G", "g", "device-debug", "lineinfo", "generate-line-info", "gline-tables-only")
 
@@ -93,6 +94,10 @@ HIPRTC = CompilerKind(
 _KINDS = (NVRTC, HIPRTC)
 
 
+def kind_of_target(arch: str) -> CompilerKind:
+    return next(kind for kind in _KINDS if arch.startswith(kind.target_prefix))
+
+
 def kind_of_file(rtc_path: str | None) -> CompilerKind | None:
     """The compiler that a library's file name shows it to be, if any."""
     name = os.path.basename(rtc_path or "").lower().removeprefix("lib")
@@ -133,7 +138,7 @@ class KernelRecord:
         output: Its format.
         log: The compiler's warnings.
         symbols: By C++ name, each kernel's lowered name and the name that spells out its signature.
-        identity: A digest of the key and the binary.
+        identity: A digest of the key, the headers that were read and the binary.
         include_dirs: The directories for which the fingerprint was taken.
         implicit_dirs: Those that the compiler searched after them without being told.
         searches: What each `#include` found, by content, as the values of `includes.resolver.HeaderSearch`.
@@ -222,7 +227,7 @@ class Request:
         self.job = job
         self.arch = arch
         self.follows_device = follows_device
-        self.kind = next(kind for kind in _KINDS if arch.startswith(kind.target_prefix))
+        self.kind = kind_of_target(arch)
         self._check_kind()
         self.compiler = self._find_compiler()
         # Checked before the cache is read, so that a cached kernel does not hide the mistake.
@@ -250,7 +255,7 @@ class Request:
 
     def snapshot(self) -> "Snapshot":
         """The snapshot that the compiler came from."""
-        from cudasnap._inventory import current_snapshot, given_entry, snapshot_of
+        from cudasnap._get_snapshot import current_snapshot, given_entry, snapshot_of
 
         if self.job.snapshot is None:
             return current_snapshot(self.job.cuda, self._overrides())
@@ -258,7 +263,7 @@ class Request:
 
     def bundle_dir(self) -> str | None:
         """Where the cache keeps the headers that this compiler carries, if the installed ones will not do."""
-        directory = None if self.compiler.has_own_headers else bucket_dir(HEADERS_BUCKET)
+        directory = None if self.compiler.has_own_headers else bucket_dir(HEADERS)
         return directory and directory + os.sep + digest(encode(self.compiler.identity))
 
     def include_dirs_with(self, bundle: str | None) -> list[str]:
@@ -274,13 +279,13 @@ class Request:
         return self.key + encode("\0".join(["", "dirs", *self.include_dirs]))
 
     def find_cached(self) -> CacheLookup:
-        main = read_entry(KERNELS_BUCKET, self.key)
+        main = read_entry(KERNELS, self.key)
         if not isinstance(main, Entry):
             return CacheLookup(self.key, main)
         records, found = [KernelRecord.from_entry(main)], CacheLookup(self.key)
         if self._has_moved(records[0]):
             found.key = self.key_with_dirs()
-            if isinstance(own := read_entry(KERNELS_BUCKET, found.key), Entry):
+            if isinstance(own := read_entry(KERNELS, found.key), Entry):
                 records.insert(0, KernelRecord.from_entry(own))
         for record in records:
             # PTX that stood in for a GPU newer than the compiler is no answer to a chosen arch.
@@ -309,11 +314,11 @@ class Request:
         return self._read_compiler()
 
     def _read_compiler(self) -> CompilerRecord:
-        job, library = self.job, f"library {self.kind.name}"
+        job, library = self.job, component_id("library", self.kind.name)
         if job.snapshot is None:
             entry = get_entry_for("compile", self.kind.name, job.cuda, self._overrides())
         else:
-            from cudasnap._inventory import given_entry
+            from cudasnap._get_snapshot import given_entry
 
             entry = given_entry(job.snapshot, job.cuda)
             require_found(entry, library)
@@ -322,8 +327,9 @@ class Request:
 
     def _has_moved(self, record: KernelRecord) -> bool:
         """Whether a result was made with other include directories, and its source can reach a header."""
-        names_no_header = not record.searches and record.copies and not record.copies.fingerprint.stamps
-        return not names_no_header and record.include_dirs != self.include_dirs
+        if record.include_dirs == self.include_dirs:
+            return False
+        return bool(record.searches or record.copies is None or record.copies.fingerprint.stamps)
 
     def _is_current(self, record: KernelRecord) -> bool:
         if self._has_moved(record) or record.fingerprint.first_change() is not None:
@@ -335,9 +341,11 @@ class Request:
     def _check_kind(self) -> None:
         job, kind = self.job, self.kind
         if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind:
+            from cudasnap.errors import ArgumentHint
+
             raise bad_value(
                 f"{job.rtc_path} is {named}, which cannot compile for {self.arch}",
-                f'pass arch="{named.example_target}"',
+                ArgumentHint("pass ", "arch", named.example_target),
             )
         if job.output not in kind.outputs:
             raise bad_value(

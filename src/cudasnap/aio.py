@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
-from cudasnap import _compile, _compile_many, _inventory
+from cudasnap import _compile, _compile_many, _get_snapshot
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._job import Job
 from cudasnap._program import Program
@@ -47,14 +47,14 @@ def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P
     return wraps(plain, assigned=("__doc__", "__annotations__"))
 
 
-@_like(_inventory.get_snapshot)
+@_like(_get_snapshot.get_snapshot)
 async def get_snapshot(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_inventory.get_snapshot, **options))
+    return await _run_in_thread(_READING, partial(_get_snapshot.get_snapshot, **options))
 
 
-@_like(_inventory.refresh)
+@_like(_get_snapshot.refresh)
 async def refresh(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_inventory.refresh, **options))
+    return await _run_in_thread(_READING, partial(_get_snapshot.refresh, **options))
 
 
 @_like(_compile.compile)

@@ -274,7 +274,7 @@ def test_a_program_follows_the_device_unless_its_arch_was_chosen(machine):
     machine.use(*wheels.CU124)
     script = """
         import pickle
-        from cudasnap._runtime import device
+        from cudasnap._runtime import default_arch as device
         device.current_capability = lambda: (8, 0)
         program = pickle.loads(pickle.dumps(cudasnap.compile(SAXPY, "saxpy")))
         chosen = cudasnap.compile(SAXPY, "saxpy", arch=80)

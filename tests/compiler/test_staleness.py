@@ -111,7 +111,7 @@ BY_TARGET = {
 SECOND_GPU = """
         import pickle, shutil
         try:
-            from cudasnap._runtime import device
+            from cudasnap._runtime import default_arch as device
         except ImportError:  # so that this also runs against the first release
             from cudasnap.launch import device
         device.current_capability = lambda: (8, 0)

@@ -272,3 +272,12 @@ def test_each_program_has_its_own_variables_and_a_repeated_compile_loads_nothing
         counts.append(out.get().item())
     assert counts == [1, 1, 2, 3]
     assert loads.value == before + 2
+
+
+def test_programs_whose_headers_differ_in_a_comment_have_their_own_variables(gpu, tmp_path):
+    source = '#include "note.h"\n__device__ int count; extern "C" __global__ void bump(int* out) {}'
+    identities = []
+    for comment in ("// first", "// second", "// first"):
+        (tmp_path / "note.h").write_text(comment)
+        identities.append(cudasnap.compile(source, "bump", include_dirs=tmp_path).identity)
+    assert identities[0] == identities[2] != identities[1]  # a module is loaded once for each identity

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 import cudasnap
 from cudasnap import _entry as cache
-from cudasnap import _inventory, _lookup
+from cudasnap import _get_snapshot, _lookup
 from cudasnap._host import Host, parse_cuda
 from support import skeletons
 from support.machine import Machine
@@ -259,7 +259,7 @@ def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_fact
         @invariant()
         def the_cache_agrees(self):
             with self.machine.in_this_process():
-                cached = _inventory.snapshot_of(
+                cached = _get_snapshot.snapshot_of(
                     _lookup._read_or_make_entry(None, None)
                 )  # as a new process would
                 hits.append(isinstance(cache.read_current(cache.SNAPSHOTS, Host().key()), cache.Entry))

@@ -12,6 +12,7 @@ class _Keywords(TypedDict, total=False):
     needs: tuple[str, ...]
     parts: tuple[str, ...]
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]]
+    soname_has_minor: bool
     version_in_filename: bool
     deep_bind: bool
     for_device_code: bool
@@ -53,7 +54,7 @@ _CUDART_PREFIXES = (
 SPECS: tuple[Spec, ...] = (
     # NVRTC opens its builtins by name at compile time, and not every build has a run path to them.
     _library("nvrtc", p.NVRTC, needs=("nvrtc-builtins",), soname_majors="same"),
-    _library("nvrtc-builtins", p.NVRTC, soname_majors="same"),
+    _library("nvrtc-builtins", p.NVRTC, soname_majors="same", soname_has_minor=True),
     _library("nvJitLink", p.NVJITLINK, soname_majors="same"),
     _library("nvfatbin", p.NVFATBIN, soname_majors="same"),
     _library("nvvm", p.NVVM, version_in_filename=False),

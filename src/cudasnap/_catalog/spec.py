@@ -65,6 +65,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
             "ops_infer" takes the place of "ops".
         soname_majors: Which CUDA majors the number in its soname stands for. It is "same" if that number is
             the major, and None if the number says nothing.
+        soname_has_minor: Whether its soname ends with the CUDA major and minor, as in `.so.12.9`.
         version_in_filename: Whether the file behind its soname is named for its version.
         deep_bind: Whether it must be loaded with RTLD_DEEPBIND.
         for_device_code: Whether these headers belong on the include list of a kernel.
@@ -81,6 +82,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
     needs: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]] | None = None
+    soname_has_minor: bool = False
     version_in_filename: bool = True
     deep_bind: bool = False
     for_device_code: bool = False

@@ -6,7 +6,7 @@ from cudasnap._cli.messages import print_line, print_message
 from cudasnap._cli.options import add_common_options
 from cudasnap._cli.output import print_json, print_problems, print_table
 from cudasnap._diagnosis.cache import cache_problems
-from cudasnap._entry import cache_root
+from cudasnap._entry import TOOLKITS, cache_root
 from cudasnap._store import prune, usage
 from cudasnap.errors import CudaSnapError
 
@@ -57,7 +57,7 @@ def _run(options: Namespace) -> int:
 
 
 def _say_what_was_left(left: list[prune.Item]) -> None:
-    toolkits = [item for item in left if item.bucket == prune.TOOLKITS and item.role == "data"]
+    toolkits = [item for item in left if item.bucket == TOOLKITS and item.role == "data"]
     if toolkits:
         print_message("note: builds point into the toolkits, so only --toolkits removes them")
     if len(left) > len(toolkits):

@@ -1,7 +1,6 @@
 """`snapshot compile`: fill the kernel cache, or write what was compiled."""
 
 import os
-import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -13,7 +12,8 @@ from cudasnap._compile_many import compile_each
 from cudasnap._compiler.backends.interface import SOURCE_NAME
 from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, Job, parse_arch
 from cudasnap._program import Program
-from cudasnap.errors import BadValueError, ExplainedError
+from cudasnap._request import HIPRTC, kind_of_target
+from cudasnap.errors import ArgumentHint, BadValueError, ExplainedError
 
 SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
 FLAGS = {"arch": "--arch", "cuda": "--cuda", "output": "--emit", "include_dirs": "-I"}
@@ -135,7 +135,7 @@ def _stem(file: str) -> str:
 
 
 def _file_name(file: str, program: Program) -> str:
-    suffix = ".hsaco" if program.arch.startswith("gfx") else SUFFIXES[program.output]
+    suffix = ".hsaco" if kind_of_target(program.arch) is HIPRTC else SUFFIXES[program.output]
     return f"{_stem(file)}.{program.arch.replace(':', '_')}{suffix}"
 
 
@@ -155,9 +155,10 @@ def _for_the_command(error: Exception, file: str) -> Exception:
 
 
 def _with_flags(hint: str) -> str:
-    """`arch="sm_90"` as `--arch sm_90`."""
-    keyword = rf'\b({"|".join(FLAGS)})=(?:"([^"]*)")?'
-    return re.sub(keyword, lambda match: f"{FLAGS[match[1]]} {match[2] or ''}".rstrip(), hint)
+    """A hint with `--arch sm_90` where a program would pass `arch="sm_90"`."""
+    if not isinstance(hint, ArgumentHint) or hint.argument not in FLAGS:
+        return hint
+    return hint.before + f"{FLAGS[hint.argument]} {hint.value}".rstrip() + hint.after
 
 
 def _with_progress(results: Iterable[_Item], total: int) -> Iterable[_Item]:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cudasnap import _inventory
+from cudasnap import _get_snapshot
 from cudasnap._cli.messages import FAILED, error_lines, print_line, print_message
 from cudasnap._cli.output import print_json, print_problems, print_table
 from cudasnap._diagnosis.explain import explain
@@ -17,15 +17,15 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
 
 
 def _show(options: Namespace) -> int:
-    _print_snapshot(_inventory.get_snapshot(cuda=options.cuda), options.json)
+    _print_snapshot(_get_snapshot.get_snapshot(cuda=options.cuda), options.json)
     return 0
 
 
 def _refresh(options: Namespace) -> int:
     from cudasnap._snapshot.diff import differences
 
-    before = _inventory.last_stored(options.cuda)
-    snapshot = _inventory.refresh(cuda=options.cuda)
+    before = _get_snapshot.last_stored(options.cuda)
+    snapshot = _get_snapshot.refresh(cuda=options.cuda)
     _print_snapshot(snapshot, options.json)
     if before is not None:
         changes = [f"changed: {each}" for each in differences(before, snapshot)]

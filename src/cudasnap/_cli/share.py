@@ -3,7 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from cudasnap import _inventory, _lookup
+from cudasnap import _get_snapshot, _lookup
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import print_json, print_problems, print_table
@@ -72,7 +72,7 @@ def _diff(options: Namespace) -> int:
 
 
 def _whole_snapshot(cuda: str | None) -> Snapshot:
-    snapshot = _inventory.get_snapshot(cuda=cuda)
+    snapshot = _get_snapshot.get_snapshot(cuda=cuda)
     # In a pin, a passing fault would become permanent. In a diff, it would pass for missing components.
     if is_partial(_lookup.current_entry(cuda)):
         print_problems(snapshot.problems)

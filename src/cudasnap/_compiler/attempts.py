@@ -134,6 +134,7 @@ class _Attempt:
                 f"check the options {' '.join(request.job.options)}",
             )
         resolver = self._dependencies.graph.resolver
+        headers_read = " ".join(search.outcome for search in resolver.searches if search.was_read)
         needs_copies = request.follows_device or (self._copies is not None and not self._copies.texts)
         record = KernelRecord(
             binary=reply.binary,
@@ -141,7 +142,7 @@ class _Attempt:
             output=self._target.output,
             log=reply.log,
             symbols=self._result.symbols,
-            identity=digest(request.key + reply.binary),
+            identity=digest(request.key + headers_read.encode() + reply.binary),
             include_dirs=self._include_dirs,
             implicit_dirs=self._result.implicit_dirs,
             searches=[search.to_values() for search in resolver.searches],

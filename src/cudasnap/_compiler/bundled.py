@@ -11,8 +11,8 @@ from cudasnap._compiler.paths import spelling_for_compiler
 from cudasnap._compiler.scratch import Scratch
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import Failure, UnpackTask
-from cudasnap._entry import is_trusted, stamp
-from cudasnap._request import HEADERS_BUCKET, Request
+from cudasnap._entry import HEADERS, is_trusted, stamp
+from cudasnap._request import Request
 from cudasnap._store import trees
 from cudasnap._store.publish import writable_bucket
 from cudasnap._store.reads import FileReads
@@ -43,7 +43,7 @@ def unpack_if_needed(
                 os.chmod(os.path.join(parent, name), 0o755 if name in subdirectories else 0o644)
 
     directory = request.bundle_dir()
-    if directory and not _is_whole(directory) and writable_bucket(HEADERS_BUCKET):
+    if directory and not _is_whole(directory) and writable_bucket(HEADERS):
         with suppress(OSError):
             trees.publish_tree(directory, fill, _is_whole)
     if not (directory and _is_whole(directory)):

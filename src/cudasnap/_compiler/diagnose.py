@@ -7,7 +7,7 @@ import signal
 from cudasnap import _lookup
 from cudasnap._compiler.backends.interface import Backend
 from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap.errors import CompileError, CudaSnapError
+from cudasnap.errors import ArgumentHint, CompileError, CudaSnapError
 
 _C_HEADER = re.compile(
     r"(assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|pthread|signal"
@@ -15,7 +15,7 @@ _C_HEADER = re.compile(
 )
 _MISSING_HEADER = re.compile(r"""open source file "([^"]+)"|'([^']+)' file not found""")
 _INCLUDER = re.compile(r"^(.+)\(\d+\): catastrophic error", re.MULTILINE)
-_IF_YOURS = "if it is yours, pass its directory with include_dirs="
+_IF_YOURS = "if it is yours, pass its directory with "
 
 
 def explain_failure(backend: Backend, library: LibraryInfo, log: str) -> CompileError:
@@ -88,13 +88,11 @@ def _explain_missing_header(header: str, log: str, backend: Backend) -> tuple[li
             _lookup.forget_entries()  # so that following the hint works without a restart
             return [error.message, *error.details], error.hint
         # A name such as cuda_utils.h only looks like the toolkit's.
-        return (
-            [],
-            f"{found.path} has no {header}: check the name, or install a newer {spec.name}; {_IF_YOURS}",
-        )
+        advice = f"{found.path} has no {header}: check the name, or install a newer {spec.name}; {_IF_YOURS}"
+        return [], ArgumentHint(advice, "include_dirs")
     if _C_HEADER.fullmatch(header) or "." not in header:
         return [], _without_the_standard_library(header, log, backend)
-    return [], _IF_YOURS
+    return [], ArgumentHint(_IF_YOURS, "include_dirs")
 
 
 def _without_the_standard_library(header: str, log: str, backend: Backend) -> str:

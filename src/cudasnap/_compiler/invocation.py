@@ -10,6 +10,7 @@ from cudasnap._compiler.options import code_bytes, encode_options, working_dir
 from cudasnap._compiler.paths import Spellings
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
+from cudasnap._entry import is_lasting
 from cudasnap._signature.probe import PROBE_SOURCE, probe_expression
 
 
@@ -122,7 +123,8 @@ class Invocation:
         reply = self._compiler.runner.run(task, cancellation)
         assert isinstance(reply, CompileReply)
         for number, path in reply.read_failures or ():
-            raise OSError(number, os.strerror(number), os.fsdecode(path))
+            if not is_lasting(error := OSError(number, os.strerror(number), os.fsdecode(path))):
+                raise error
         return reply
 
     def _parse_trace(self, reply: CompileReply) -> Trace | None:

@@ -9,16 +9,18 @@ from cudasnap._compiler.includes import copies
 from cudasnap._compiler.workers import pool
 from cudasnap._compiler.workers.protocol import Failure
 from cudasnap._compiler.workers.worker import WorkerDiedError
-from cudasnap._entry import Entry, bucket_dir
+from cudasnap._entry import KERNELS, bucket_dir
 from cudasnap._job import Job
 from cudasnap._program import HIT
 from cudasnap._release import Release
-from cudasnap._request import KERNELS_BUCKET, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
+from cudasnap._request import NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
 from cudasnap._store import publish as store
 from cudasnap._store.reads import FileReads
 from cudasnap.errors import CompileError, LoadError
 
 LOCK_WAIT = 30.0
+# How many workers one job may outlive before it fails.
+MAX_DEATHS, MAX_VIOLENT_DEATHS = 3, 2
 # A source of this size with no headers compiles in about the time that importing filelock takes.
 QUICK_SOURCE_SIZE = 2000
 
@@ -44,31 +46,22 @@ def resolve(
         return Outcome(reason, HIT)
     if found.outdated:
         pool.start_worker_early(request)
-    outcomes: list[Outcome] = []
 
-    def find_again() -> Entry | str:
+    def find_again() -> Outcome | str:
         """Another process may have compiled it while this one waited for the lock."""
         watched.raise_if_cancelled()
         record = _check_by_content(backend, request.find_cached())
-        if isinstance(record, str):
-            return record
-        outcomes.append(Outcome(record, HIT))
-        return record.to_entry(request.key)
+        return record if isinstance(record, str) else Outcome(record, HIT)
 
-    def make() -> Entry:
+    def make() -> Outcome:
         compiled = _compile(backend, watched, workers)
         entry = compiled.record.to_entry(request.find_cached().key)
-        failure = compiled.reason_not_to_store or store.publish(KERNELS_BUCKET, entry)
-        outcomes.append(
-            Outcome(compiled.record, f"miss: {reason}" + (f"; not stored: {failure}" if failure else ""))
-        )
-        return entry
+        failure = compiled.reason_not_to_store or store.publish(KERNELS, entry)
+        return Outcome(compiled.record, f"miss: {reason}" + (f"; not stored: {failure}" if failure else ""))
 
     if _is_quick(request.job):
-        make()
-    else:
-        store.find_or_make(KERNELS_BUCKET, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
-    return outcomes[-1]
+        return make()
+    return store.find_or_make(KERNELS, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
 
 
 def compile_only(request: Request) -> KernelRecord:
@@ -142,14 +135,14 @@ def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
     record.fingerprint, record.include_dirs = replayed.fingerprint(), request.include_dirs
     needs_copies = request.follows_device or (record.copies is not None and not record.copies.texts)
     record.copies = copies.take_copies(request.job, files, path, replayed.headers) if needs_copies else None
-    if os.access(bucket_dir(KERNELS_BUCKET) or "", os.W_OK) and files.confirm() is None:
-        store.publish(KERNELS_BUCKET, record.to_entry(key))
+    if os.access(bucket_dir(KERNELS) or "", os.W_OK) and files.confirm() is None:
+        store.publish(KERNELS, record.to_entry(key))
     return None
 
 
 def _compile(backend: Backend, cancellation: Cancellation, workers: int | None) -> Compiled:
     """Compile in a worker, and in another if that one dies: it may have been killed, or have idled out."""
-    request, statuses = backend.request, []
+    request, deaths, violent_deaths = backend.request, 0, 0
     pch_user = (request.compiler.identity, *request.job.options)
     while True:
         use_pch = request.job.auto_pch and pch_user not in _crashed_with_pch
@@ -158,8 +151,9 @@ def _compile(backend: Backend, cancellation: Cancellation, workers: int | None) 
         except WorkerDiedError as death:
             from cudasnap._compiler.diagnose import explain_crash, is_crash
 
-            statuses.append(death.status)
-            if len(statuses) - statuses.count(0) == 2 or len(statuses) == 3:
+            deaths += 1
+            violent_deaths += death.status != 0  # a worker that has idled out ends with 0
+            if violent_deaths == MAX_VIOLENT_DEATHS or deaths == MAX_DEATHS:
                 raise explain_crash(backend, death.status) from None
             if use_pch and is_crash(death.status):
                 _crashed_with_pch.add(pch_user)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from cudasnap import _inventory, _lookup
+from cudasnap import _get_snapshot, _lookup
 from cudasnap._catalog.consumers import CONSUMERS, Action
 from cudasnap._catalog.index import BY_ID, load_order
 from cudasnap._diagnosis.cause import Cause, from_problem
@@ -95,7 +95,7 @@ def _required_names(require: str | Iterable[str]) -> set[str]:
 
 def _survey(cuda: str | None, timeout: float) -> Scene:
     _lookup.forget_entries()  # the subprocesses see the disk as it is now, and so must this process
-    scene = Scene(_inventory.snapshot_of(_lookup.current_entry(cuda)), Installed(), (), timeout)
+    scene = Scene(_get_snapshot.snapshot_of(_lookup.current_entry(cuda)), Installed(), (), timeout)
     return replace(scene, frameworks=tuple(find_frameworks(scene.installed, scene.major)))
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cudasnap import _inventory, _lookup
+from cudasnap import _get_snapshot, _lookup
 from cudasnap._catalog.index import SPECS, Kind, Spec, nearest
 from cudasnap._model.messages import rejections, why_missing
 from cudasnap._model.snapshot import Component, Rejected, Snapshot
@@ -44,7 +44,7 @@ def explain(name: str, cuda: str | None = None) -> Explanation:
         similar = nearest(name, [spec.name for spec in SPECS])
         raise BadValueError(f"unknown name {name!r}", f"the nearest known names are {similar}")
     overrides = _lookup.DRIVER_ONLY if specs[0].family == "driver" else None  # a pin leaves the driver out
-    snapshot = _inventory.current_snapshot(cuda, overrides)
+    snapshot = _get_snapshot.current_snapshot(cuda, overrides)
     verdicts = tuple(verdict for spec in specs for verdict in _verdicts(snapshot, spec))
     found_kinds = {verdict.kind for verdict in verdicts if verdict.chosen}
     missing = tuple(why_missing(snapshot, spec) for spec in specs if spec.kind not in found_kinds)

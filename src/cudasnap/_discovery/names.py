@@ -57,7 +57,7 @@ def known_files(names: Iterable[str], is_windows: bool) -> Iterator[tuple[Spec, 
             yield spec, name
         elif parsed := parse_library(name, is_windows):
             spec, numbers = parsed
-            soname_number = numbers[: 2 if spec.name == "nvrtc-builtins" else 1]
+            soname_number = numbers[: 2 if spec.soname_has_minor else 1]
             if soname_number >= (2000,) and not is_windows:
                 soname_number = ()  # libcupti.so.2025.2.1 is the file behind libcupti.so.12, and no soname
             libraries.setdefault(spec, {}).setdefault(soname_number, name)

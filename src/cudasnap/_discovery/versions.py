@@ -40,7 +40,7 @@ def with_version_from_name(library: Candidate, real_path: str, is_windows: bool)
     majors = soname[:1] if spec.soname_majors == "same" else spec.soname_majors.get(soname[0], ())
     if len(majors) != 1:
         return replace(library, possible_majors=majors)
-    minor = soname[1] if spec.name == "nvrtc-builtins" and len(soname) > 1 else None
+    minor = soname[1] if spec.soname_has_minor and len(soname) > 1 else None
     if has_full_version and spec.package.version_follows_cuda:
         minor = version_numbers[1]
     return replace(library, major=majors[0], minor=minor)
@@ -111,7 +111,7 @@ def _from_same_package(place: Place, candidate: Candidate, found: list[Candidate
         c
         for c in found
         if _is_same_package(c.spec.package, candidate.spec.package)
-        and (c.spec.name == "nvrtc-builtins" or (c.version and place.style != "wheel"))
+        and (c.spec.soname_has_minor or (c.version and place.style != "wheel"))
         and candidate.major in (None, c.major)
         and candidate.minor in (None, c.minor)
     ]

@@ -10,11 +10,10 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from cudasnap._entry import MAX_EXPORT_SIZE
 from cudasnap._model.fields import FORMAT, Component, SnapshotFields
 from cudasnap._model.problems import Problem, ProblemCode
 from cudasnap.errors import BadValueError
-
-MAX_JSON_SIZE = 16 << 20
 
 _Snapshot = TypeVar("_Snapshot", bound=SnapshotFields)
 
@@ -85,7 +84,7 @@ def _parse(data: str | bytes) -> object:
     """The JSON object in an export, once it is known to be of a format that we read."""
     if not isinstance(data, str | bytes | bytearray):
         raise TypeError(f"from_json takes the JSON as str or bytes, not {type(data).__name__}")
-    if len(data) > MAX_JSON_SIZE:
+    if len(data) > MAX_EXPORT_SIZE:
         raise BadValueError("not a snapshot: it is over 16 MB")
     if not data.strip():
         raise BadValueError("not a snapshot: it is empty", "write it with `snapshot export`")

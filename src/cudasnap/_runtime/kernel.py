@@ -59,7 +59,7 @@ class Kernel:
         if self._signature is None:
             from cudasnap._signature.decode import read_signature
 
-            probe = self.program.symbols(self.name).signature
+            probe = self.program.symbols(self.name).probe
             self._signature = read_signature(self.name, probe, self.program.source)
         return self._signature
 

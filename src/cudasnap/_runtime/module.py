@@ -60,7 +60,7 @@ def load_kernel(original: "Program", expression: str, signature: Signature, devi
     symbol = program.symbols(expression)
     if program is not original:
         # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
-        other = read_signature(expression, symbol.signature, program.source)
+        other = read_signature(expression, symbol.probe, program.source)
         if not other.has_layout_of(signature):
             raise LaunchError(
                 f"{signature.name} has other parameters on {device}: {other}, not {signature}"

@@ -11,7 +11,7 @@ from cudasnap._model.fields import Component, Framework
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES
 from cudasnap._model.snapshot import Snapshot
 from cudasnap._release import Release
-from cudasnap._selection import frameworks, linker, problems, runtime
+from cudasnap._selection import compilers, frameworks, linker, problems
 from cudasnap._selection.build import pick_build
 from cudasnap._selection.findings import Candidate, Findings
 from cudasnap._selection.gaps import problems_with_gaps
@@ -40,12 +40,12 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
 
     asked_minor = _asked_minor_rule(asked)
     picker = Picker(candidates, veto=_major_rule(major), prefer=_known_release_rule(asked_minor))
-    nvrtc = runtime.pick_nvrtc(picker, asked_minor)
+    nvrtc = compilers.pick_nvrtc(picker, asked_minor)
     linking_libraries = linker.pick_linker(picker, nvrtc)
     # A framework pins NVRTC and cudart, so a broken nvcc is better moved to their minor than they to its.
     build, build_problems = pick_build(picker, asked_minor, nvrtc.release if nvrtc else asked, platform)
-    runtime.pick_nvvm(picker)
-    runtime.pick_hip(picker)
+    compilers.pick_nvvm(picker)
+    compilers.pick_hip(picker)
     picker.pick_rest()
 
     # A failed lookup gives the first problem that blocks it, so causes come before their effects.
@@ -59,7 +59,7 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
     elif not any(c.spec.family in ("cuda", "rocm") for c in picker.chosen.values()):
         found.append(problems.no_cuda(advised, platform))
     if nvrtc is not None:
-        found += runtime.nvrtc_problems(picker, nvrtc, platform)
+        found += compilers.nvrtc_problems(picker, nvrtc, platform)
     found += linker.linker_problems(picker, nvrtc, linking_libraries, platform)
     found += build_problems
     if major is not None and asked is None:
@@ -75,7 +75,7 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
         rejected=picker.rejected(),
         problems=tuple(found),
         build=tuple(c.as_component() for c in build),
-        include_dirs=runtime.include_dirs(picker),
+        include_dirs=compilers.include_dirs(picker),
         platform=platform,
         reason=reason,
         advised=str(asked or advised) if major is None or (asked and unmet_choice) else None,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
 from cudasnap._catalog.sets import CORE_HEADERS
 from cudasnap._entry import MARSHAL_VERSION, Answers, CompilerRecord, Entry, Fingerprint, is_lasting
-from cudasnap._identity import Build, read_build
+from cudasnap._identity import LibraryBuild, read_library_build
 from cudasnap._load_step import LoadStep, pack_load_steps
 from cudasnap._model.export import dumps
 from cudasnap._model.messages import blocker, is_unread, rejections, why_missing
@@ -112,19 +112,21 @@ class _AnswerWriter:
             if spec.kind == "library" and spec.id in self.chosen:
                 needed = [each for each in load_order(spec) if each.id in self.chosen]
                 answers.load_steps[spec.id] = [self._load_step(each, needed) for each in needed]
-                self._put_doubt(answers, Answers.using("load", spec.id), [s.id for s in load_order(spec)])
+                self._put_block_if_unread(
+                    answers, Answers.using("load", spec.id), [s.id for s in load_order(spec)]
+                )
         for library in RUNTIME_COMPILERS:
             if library in self.chosen:
                 answers.compilers[library] = self._compiler(library)
                 headers = INCLUDES if library == "library nvrtc" else "headers hip"
-                self._put_doubt(answers, Answers.using("compile", library), [headers])
+                self._put_block_if_unread(answers, Answers.using("compile", library), [headers])
         answers.by_question[Answers.INCLUDE_DIRS] = self._include_dirs()
         answers.by_question[Answers.BUILD_SET] = self._build_set()
         refusal = blocker(self.snapshot, ALL_CUDA)
         answers.by_question[Answers.SNAPSHOT] = _as_missing(refusal) if refusal else Found("")
         return answers
 
-    def _put_doubt(self, answers: AnswerTables, question: str, lookups: list[str]) -> None:
+    def _put_block_if_unread(self, answers: AnswerTables, question: str, lookups: list[str]) -> None:
         """Fail a question if an unread place could have changed one of the lookups that it rests on."""
         for problem in filter(is_unread, self.snapshot.problems):
             if not set(lookups).isdisjoint(problem.blocks):
@@ -204,11 +206,11 @@ def _as_missing(problem: Problem) -> Missing:
     return Missing(problem.message, problem.fix, is_unknown=is_unread(problem))
 
 
-def _read_build(path: str) -> Build:
+def _read_build(path: str) -> LibraryBuild:
     try:
-        return read_build(path)
+        return read_library_build(path)
     except OSError as error:
         if is_lasting(error):
-            return Build("unreadable")  # it cannot be loaded either, and that error names the cause
+            return LibraryBuild("unreadable")  # it cannot be loaded either, and that error names the cause
         error.filename = path  # a failed read() does not name its file
         raise

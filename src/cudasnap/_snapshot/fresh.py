@@ -20,13 +20,13 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
         answers = work_out_answers(snapshot, host.cuda)
         if findings.gaps:
             # Confirming would wait for the same hung mount.
-            flaw = findings.gaps[0].problem.message
+            reason_not_to_store = findings.gaps[0].problem.message
             break
         changed = probe.files.confirm()
         if changed is None:
             return snapshot_entry(key, probe.files.fingerprint, snapshot, answers), None
-        flaw = f"{changed} kept changing"
+        reason_not_to_store = f"{changed} kept changing"
     answers.is_partial = True
     # A copy, since a thread that overran the deadline may still add to the original.
     fingerprint = Fingerprint(probe.files.fingerprint.stamps.copy())
-    return snapshot_entry(key, fingerprint, snapshot, answers), flaw
+    return snapshot_entry(key, fingerprint, snapshot, answers), reason_not_to_store

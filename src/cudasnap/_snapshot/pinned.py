@@ -101,10 +101,12 @@ def _check_overrides(snapshot: Snapshot, host: Host) -> dict[str, bytes]:
         if spec.family == "driver" or path == pinned:
             continue
         from cudasnap._discovery.probe import Probe
-        from cudasnap._discovery.sources.path import trace
+        from cudasnap._discovery.sources.path import follow_wrappers
 
         probe = Probe(host)
-        if pinned is None or probe.resolve(trace(probe, path)) != probe.resolve(trace(probe, pinned)):
+        if pinned is None or probe.resolve(follow_wrappers(probe, path)) != probe.resolve(
+            follow_wrappers(probe, pinned)
+        ):
             message = f"{spec.variable} is {path}, which the pinned snapshot does not use"
             raise NotFoundError(message, _DROP_A_CHOICE)
         stamps |= probe.files.fingerprint.stamps

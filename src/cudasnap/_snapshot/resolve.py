@@ -23,8 +23,8 @@ def discover(key: bytes, host: Host, *, force: bool) -> Entry:
         # Imported under the lock, so that only the process which discovers pays for it.
         from cudasnap._snapshot.fresh import discover_entry
 
-        entry, flaw = discover_entry(key, host)
-        _store(entry, flaw)
+        entry, reason_not_to_store = discover_entry(key, host)
+        _store(entry, reason_not_to_store)
         return entry
 
     return find_or_make(SNAPSHOTS, key, find_cached, make, wait=LOCK_WAIT)

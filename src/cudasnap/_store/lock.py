@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from cudasnap._entry import Entry
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Literal
+    from typing import Literal, TypeVar
 
+    Result = TypeVar("Result")
     LockState = Literal["held", "busy", "unsupported"]
 
 _CREATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
@@ -23,9 +22,11 @@ _parents_locks: set[str] = set()
 
 
 def make_once(
-    lock_path: str, find_cached: Callable[[], Entry | str], make: Callable[[], Entry], *, wait: float
-) -> Entry:
-    """Run `make`, unless another process gets there first and `find_cached` finds its entry.
+    lock_path: str, find_cached: "Callable[[], Result | str]", make: "Callable[[], Result]", *, wait: float
+) -> "Result":
+    """Run `make`, unless another process gets there first and `find_cached` finds its result.
+
+    Until then `find_cached` gives the reason for the miss, as a str.
 
     After `wait` seconds, or where locks do not work, `make` runs without the lock.
     """
@@ -33,8 +34,8 @@ def make_once(
     while True:
         with try_lock(lock_path) as state:
             # A waiter looks without the lock, so that hundreds of them do not queue for it in turn.
-            if isinstance(entry := find_cached(), Entry):
-                return entry
+            if not isinstance(found := find_cached(), str):
+                return found
             if state == "held" and was_released:
                 # The holder finished and stored nothing, as on a full disk. So would each waiter in turn.
                 break

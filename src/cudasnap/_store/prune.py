@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from cudasnap._entry import DIGEST_SIZE, bucket_dir
+from cudasnap._entry import DIGEST_SIZE, HEADERS, HOMES, KERNELS, SNAPSHOTS, TOOLKITS, bucket_dir
 from cudasnap._store import usage
 from cudasnap._store.lock import try_lock
 from cudasnap._store.temporary import is_hex, is_temporary_suffix
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     # "data" is an entry or a published tree. "displaced" is a tree that a killed process was removing.
     Role = Literal["data", "lock", "temporary", "displaced"]
 
-ENTRY_BUCKETS = ("snapshots", "kernels", "homes")
-HEADERS, TOOLKITS = "headers", "toolkits"
+ENTRY_BUCKETS = (SNAPSHOTS, KERNELS, HOMES)
 BUCKETS = (*ENTRY_BUCKETS, HEADERS, TOOLKITS)
 
 # No live writer holds a temporary name for this long.
@@ -137,7 +136,7 @@ def _abandoned(items: list[Item], busy: set[str]) -> list[Item]:
 def _evictable(items: list[Item], busy: set[str]) -> list[Item]:
     # A running compile may be reading the headers. One that starts just now notices the loss, and runs again.
     def is_in_use(item: Item) -> bool:
-        return item.bucket == HEADERS and "kernels" in busy and item.age < IDLE_AFTER
+        return item.bucket == HEADERS and KERNELS in busy and item.age < IDLE_AFTER
 
     return [item for item in items if item.role == "data" and not is_in_use(item)]
 

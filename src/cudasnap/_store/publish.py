@@ -14,6 +14,10 @@ from cudasnap._store.temporary import temporary_name
 
 _CREATE_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._store.lock import Result
+
 
 def writable_bucket(bucket: str) -> str | None:
     """A bucket's directory, created if need be, or None if it cannot hold trusted files."""
@@ -64,8 +68,13 @@ def publish(bucket: str, entry: Entry) -> str | None:
 
 
 def find_or_make(
-    bucket: str, key: bytes, find_cached: Callable[[], Entry | str], make: Callable[[], Entry], *, wait: float
-) -> Entry:
+    bucket: str,
+    key: bytes,
+    find_cached: "Callable[[], Result | str]",
+    make: "Callable[[], Result]",
+    *,
+    wait: float,
+) -> "Result":
     """The entry for a key, made by only one of the processes that miss it at once.
 
     `make` publishes the entry. The others wait up to `wait` seconds for `find_cached` to find it.

@@ -7,8 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cudasnap._entry import bucket_dir
-from cudasnap._store.prune import TOOLKITS
+from cudasnap._entry import TOOLKITS, bucket_dir
 from cudasnap._store.publish import writable_bucket
 
 _PUNCTUATION = frozenset("/._-+@~")

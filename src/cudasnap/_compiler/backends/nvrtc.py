@@ -12,7 +12,7 @@ from cudasnap._compiler.options import code_bytes
 from cudasnap._compiler.paths import spelling_for_compiler
 from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 from cudasnap._job import option_name
-from cudasnap.errors import CompileError
+from cudasnap.errors import ArgumentHint, CompileError
 
 # NVRTC looks for a quoted include beside the text that has it. Text that has a bare name would search the
 # working directory, so ours is in a directory that does not exist. `--no-source-include` would also stop a
@@ -20,6 +20,8 @@ from cudasnap.errors import CompileError
 _SOURCE_DIR = "<cudasnap>/"
 _HEADERS_DIR = "<headers>/"  # apart, or a header named kernel.cu would be taken for the source
 
+_SUFFIXES = "the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+"
+_CXX17_BY_DEFAULT_SINCE, _OWN_CACHE_SINCE = (12, 0), (12, 9)
 _OUTPUT_CALLS = {"binary": "GetCUBIN", "ptx": "GetPTX", "ltoir": "GetLTOIR"}
 _QUOTED_NAME = r'(?m)(^[ \t]*+#[ \t]*+include|__has_include[ \t]*+\()[ \t]*+"([^"\n]+)"'
 # NVRTC appends a text of this name, which holds the kernel names. It is the last line of a whole trace.
@@ -59,9 +61,9 @@ class Nvrtc(Backend):
         options = [f"-arch={target.arch.replace('sm', 'compute') if target.output == 'ptx' else target.arch}"]
         if target.output == "ltoir":
             options.append("-dlto")
-        if library.release < (12, 0) and "std" not in given:
-            options.append("-std=c++17")  # the default from 12 on; with 11's own, libcu++ does not compile
-        if library.release >= (12, 9) and "no-cache" not in given:
+        if library.release < _CXX17_BY_DEFAULT_SINCE and "std" not in given:
+            options.append("-std=c++17")  # libcu++ does not compile in the older default
+        if library.release >= _OWN_CACHE_SINCE and "no-cache" not in given:
             options.append("--no-cache")  # NVRTC's own cache would initialise the driver
         return options
 
@@ -123,12 +125,13 @@ class Nvrtc(Backend):
         from cudasnap._model.messages import installer
 
         number = _number_of(self.request.arch)
+        hint: str
         if number in library.targets:
-            hint = f'pass arch="sm_{number}"; the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+'
+            hint = ArgumentHint("pass ", "arch", f"sm_{number}", f"; {_SUFFIXES}")
         elif release := release_for_target(number):
             snapshot = self.request.snapshot()
             command = nvrtc_install_command(release, installer(snapshot), snapshot.platform)
-            hint = f'CUDA {release} has it: {command}, and pass cuda="{release}"'
+            hint = ArgumentHint(f"CUDA {release} has it: {command}, and pass ", "cuda", str(release))
         else:
             hint = "check the number; a newer GPU needs a newer CUDA, or PTX for one of these targets"
         major, minor = library.release

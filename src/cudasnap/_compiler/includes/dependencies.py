@@ -43,7 +43,7 @@ class Dependencies:
         except UntrackableError as error:
             self.reason_not_to_store = str(error)
         for _, match in self.header_tests:
-            self.graph.resolver.record(match.start, match.name, match.skip, read=False)
+            self.graph.resolver.add_search(match.start, match.name, match.skip, read=False)
 
     def was_traced(self, header: str) -> bool:
         return self._stamps[header] in self._traced_stamps
@@ -79,7 +79,7 @@ class Dependencies:
             unexplained.update(stamps[header] for header in remaining)
             graph.include_by_path(IN_INCLUDE_DIRS, remaining)
             for header in remaining:
-                graph.resolver.record(IN_WORKING_DIR, header, 0, read=True)
+                graph.resolver.add_search(IN_WORKING_DIR, header, 0, read=True)
             graph.scan_new_headers()
 
     def _check_texts(self) -> None:

@@ -71,7 +71,7 @@ class IncludeGraph:
             if match.path is not None:
                 self.paths_by_name.setdefault(name, set()).add(match.path)
             if match.path is not None and self._follows(match.path):
-                self.resolver.record(start, name, match.skip, read=True)
+                self.resolver.add_search(start, name, match.skip, read=True)
             else:
                 self.not_followed.append(match)
 
@@ -87,7 +87,7 @@ class IncludeGraph:
 
     def record_not_followed(self) -> None:
         for match in self.not_followed:
-            self.resolver.record(match.start, match.name, match.skip, read=False)
+            self.resolver.add_search(match.start, match.name, match.skip, read=False)
 
     def header_tests(self) -> Iterator[tuple[int, Match]]:
         """What each `__has_include` finds, with the start of its text. Raises UntrackableError."""

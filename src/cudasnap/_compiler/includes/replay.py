@@ -19,7 +19,7 @@ def replay_searches(
     resolver = IncludeResolver(files, path)
     for values in record.searches:
         before = HeaderSearch(*values)
-        now = resolver.record(before.start, before.name, before.skip, read=before.was_read)
+        now = resolver.add_search(before.start, before.name, before.skip, read=before.was_read)
         if now.outcome != before.outcome:
             if now.outcome == MISSING:
                 return f"the header {before.name} is gone"

@@ -103,7 +103,7 @@ class IncludeResolver:
                 skip -= 1
         return None
 
-    def record(self, start: int, name: str, skip: int, *, read: bool) -> HeaderSearch:
+    def add_search(self, start: int, name: str, skip: int, *, read: bool) -> HeaderSearch:
         """Add a search. With `read`, the content of the header that it finds counts too."""
         tried: list[str] = []
         path = self.find(start, name, skip, tried)

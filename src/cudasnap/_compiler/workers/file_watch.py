@@ -15,22 +15,17 @@ import struct
 import sys
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
 
+from cudasnap._dlopen import read_link_map
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-# These say what the file system holds. Any other error says nothing of the file.
-_LASTING = {
-    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EPERM),
-    *(errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL),
-}
 
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_JMPREL = 2, 5, 6, 23
 _DT_RELA, _DT_RELASZ, _DT_RELACOUNT = 7, 8, 0x6FFFFFF9
 # GLOB_DAT and JUMP_SLOT, on x86-64 and on AArch64: the relocations that bind an imported name.
 _IMPORT_RELOCATIONS = (6, 7, 1025, 1026)
 _ROW_SIZE = 24  # of a symbol, and of a relocation
-_RTLD_DI_LINKMAP = 2
 _READ_AND_WRITE = 3
 
 _OPEN = CFUNCTYPE(c_void_p, c_char_p, c_char_p, use_errno=True)
@@ -55,7 +50,7 @@ class FileWatch:
         self._libc = libc = ctypes.CDLL(None)
         self._paths: dict[int, bytes] = {}  # by open stream
         self._replacements: list[object] = []
-        slots = _find_import_slots(libc, library)
+        slots = _find_import_slots(library)
         if not {b"fopen", b"fclose"} <= slots.keys():
             return
         self._has_failed = _OF_STREAM(("ferror", libc))
@@ -94,7 +89,8 @@ class FileWatch:
         return fclose(stream)
 
     def _note(self, path: object) -> None:
-        if (number := ctypes.get_errno()) not in _LASTING and isinstance(path, bytes):
+        # Absence is left out here because it is nearly every failure. The caller judges the rest.
+        if (number := ctypes.get_errno()) != errno.ENOENT and isinstance(path, bytes):
             self.failures.append((number, path))
 
     def _redirect(self, slot: int, function: "ctypes._CFunctionType") -> bool:
@@ -106,12 +102,9 @@ class FileWatch:
         return True
 
 
-def _find_import_slots(libc: ctypes.CDLL, library: ctypes.CDLL) -> dict[bytes, int]:
+def _find_import_slots(library: ctypes.CDLL) -> dict[bytes, int]:
     """By function, the address of the pointer through which a loaded ELF library calls it."""
-    link_map = ctypes.POINTER(c_size_t)()  # the load address, the name, and then the dynamic section
-    dlinfo = libc.dlinfo if hasattr(libc, "dlinfo") else ctypes.CDLL("libdl.so.2").dlinfo
-    dlinfo(c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    base, row, tags = link_map[0], link_map[2], {}
+    (base, _, row), tags = read_link_map(library._handle), {}
     while (pair := struct.unpack("QQ", ctypes.string_at(row, 16)))[0]:
         tags[pair[0]] = pair[1]
         row += 16

@@ -20,7 +20,7 @@ from cudasnap._compiler.workers.protocol import (
     UnpackTask,
 )
 from cudasnap._dlopen import loaded_path, open_library
-from cudasnap._identity import read_build
+from cudasnap._identity import read_library_build
 
 # cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
 PCH_HEAP_SIZE = 1 << 30
@@ -51,13 +51,13 @@ class RtcLibrary:
     def __init__(self, prefix: str, path: str, builtins: str | None, *, watch_files: bool = False) -> None:
         self._prefix, self._path = prefix, path
         try:
-            identity = read_build(path).identity
+            identity = read_library_build(path).identity
             # NVRTC opens its builtins by name, and the 13.0 wheel has no run path to find them by.
             if builtins:
                 open_library(builtins)
             self._library = open_library(path)
             # An upgrade may replace the file at any moment, and no kernel may be stored as another build's.
-            is_sure = read_build(path).identity == identity
+            is_sure = read_library_build(path).identity == identity
         except Exception as error:  # a worker imports the class of a LoadError only when there is one
             message = getattr(error, "message", f"cannot load {path}: {error}")
             raise Failure(message, getattr(error, "hint", "reinstall it")) from None

@@ -10,7 +10,7 @@ from cudasnap._catalog.sets import COMPANIONS
 from cudasnap._discovery.places import enclosing_places, lone_directory
 from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.scan import examine, scan
-from cudasnap._discovery.sources.path import trace
+from cudasnap._discovery.sources.path import follow_wrappers
 from cudasnap._model.problems import Problem, error
 from cudasnap._selection.findings import Candidate
 
@@ -20,7 +20,7 @@ def override_candidates(probe: Probe, paths: dict[Spec, str]) -> Iterator[Candid
     for spec, path in paths.items():
         # A wrapper script has none of nvcc's parts beside it, so it stands for the nvcc that it runs.
         is_wrapper = spec.id == "tool nvcc" and probe.files.read(path, 2) == b"#!"
-        named, neighbours = describe(probe, spec, trace(probe, path) if is_wrapper else path)
+        named, neighbours = describe(probe, spec, follow_wrappers(probe, path) if is_wrapper else path)
         if named is None or named.flaw:
             probe.report(_unusable(spec, path, named))
         else:
@@ -34,7 +34,9 @@ def describe(probe: Probe, spec: Spec, path: str) -> tuple[Candidate | None, lis
     if named is None:
         return None, []
     is_headers = spec.kind == "headers"
-    directories = [path] if is_headers else [os.path.dirname(each) for each in (trace(probe, path), path)]
+    directories = (
+        [path] if is_headers else [os.path.dirname(each) for each in (follow_wrappers(probe, path), path)]
+    )
     for directory in directories:
         for place in enclosing_places(probe, directory) + ([] if is_headers else [lone_directory(directory)]):
             neighbours = scan(probe, place)

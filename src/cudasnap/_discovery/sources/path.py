@@ -17,7 +17,7 @@ _MOST_NESTED_WRAPPERS = 4
 
 def path_places(probe: Probe) -> Iterator[Place]:
     for program in _programs_on_path(probe, "nvcc"):
-        directory = os.path.dirname(trace(probe, program))
+        directory = os.path.dirname(follow_wrappers(probe, program))
         # nvcc cannot run without its profile, except in the HPC SDK's `compilers/bin`. Any other directory
         # is a shared one, such as ~/.local/bin. The one in /usr/bin is left to the distribution's source.
         if probe.has_name(directory, "nvcc.profile") or directory.endswith(os.path.join("compilers", "bin")):
@@ -32,7 +32,7 @@ def path_places(probe: Probe) -> Iterator[Place]:
         yield from (replace(place, family="rocm") for place in places)
 
 
-def trace(probe: Probe, program: str) -> str:
+def follow_wrappers(probe: Probe, program: str) -> str:
     """Follow links and wrapper scripts to the file in its own installation. A script is read, never run."""
     # In our trees, and in an environment that uv made of links, the links are what makes the installation.
     directory = os.path.dirname(program)
