@@ -6,6 +6,7 @@ This module runs on every hit, so it imports nothing heavy.
 import cudasnap
 from cudasnap._entry import debug, is_debugging, read_variable
 from cudasnap._job import Job, parse_arch
+from cudasnap._lookup import passing_fault
 from cudasnap._program import HIT, Program, Symbol
 from cudasnap._request import HIPRTC, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request, kind_of_file
 
@@ -106,12 +107,8 @@ def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: in
         from cudasnap._compiler.miss import resolve
 
         outcome = resolve(request, started.found, cancellation, workers)
-    except OSError as error:
-        where = f" at {error.filename}" if error.filename else ""
-        raise cudasnap.CompileError(
-            f"cannot compile: {error.strerror or error}{where}",
-            "try again once that fault has passed; nothing was cached",
-        ) from error
+    except (OSError, ImportError) as error:
+        raise passing_fault(error, cudasnap.CompileError, "cannot compile") from error
     return _make_program(request, outcome.record, outcome.cache_status)
 
 

@@ -254,14 +254,22 @@ def _read_or_make_entry(
         if export is not None:
             return resolve.check_pin(key, host, export)
         return resolve.discover(key, host, force=miss_reason is not None)
-    except OSError as error:
+    except (OSError, ImportError) as error:
         raise passing_fault(error) from error
 
 
-def passing_fault(error: OSError) -> Exception:
-    """The error for a fault such as EIO or EMFILE. Not NotFoundError, which callers take for an answer."""
-    where = f" at {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
-    return cudasnap.CudaSnapError(
-        f"cannot tell which CUDA is installed: {error.strerror or error}{where}",
-        "try again once that fault has passed; nothing was cached",
-    )
+def passing_fault(
+    error: OSError | ImportError,
+    kind: "type[cudasnap.CudaSnapError] | None" = None,
+    failed: str = "cannot tell which CUDA is installed",
+) -> Exception:
+    """The error for a fault such as EIO or EMFILE. Not NotFoundError, which callers take for an answer.
+
+    When such a fault meets the import of an extension module, it arrives as an ImportError.
+    """
+    cause = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        has_path = isinstance(error.filename, str | bytes)
+        cause = error.strerror + (f" at {os.fsdecode(error.filename)}" if has_path else "")
+    hint = "try again once that fault has passed; nothing was cached"
+    return (kind or cudasnap.CudaSnapError)(f"{failed}: {cause}", hint)

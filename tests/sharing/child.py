@@ -86,7 +86,7 @@ def preload():
         if not module.name.endswith(("worker", "__main__")) and "._runtime" not in module.name:
             __import__(module.name)
     names = "anyio._backends._asyncio anyio._core._synchronization filelock platformdirs pwd json tempfile"
-    for name in names.split():
+    for name in (*names.split(), "resource", "select"):
         __import__(name)
 
 
