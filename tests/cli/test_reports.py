@@ -139,7 +139,7 @@ def test_check_fails_with_the_fix_when_headers_are_missing(machine):
 
 def test_check_fails_with_nothing_installed(machine):
     done = machine.command("check")
-    assert done.returncode == 1 and "pip install" in done.stdout
+    assert done.returncode == 1 and "pip install" in done.stderr
 
 
 def test_check_reports_a_library_that_was_cut_short(machine):
@@ -158,11 +158,11 @@ def test_check_and_explain_can_be_called_from_python_and_change_no_variable(mach
     machine.use(*CU130)
     ok, steps, verdicts, changed = machine.run("""
         import sys
-        from cudasnap._diagnosis.check import check
         from cudasnap._diagnosis.explain import explain
-        events, steps = [], []
+        events = []
         sys.addaudithook(lambda name, arguments: events.append(name))
-        report = check(on_step=lambda step: steps.append(step.name))
+        report = cudasnap.check()
+        steps = [step.name for step in report.steps]
         verdicts = [(each.kind, each.chosen) for each in explain("nvrtc").verdicts]
         result = report.ok, steps, verdicts, "os.putenv" in events
     """)

@@ -75,7 +75,7 @@ def test_check_launches_and_notices_a_wrong_result(gpu_machine):
         standin.build_kernels(gpu_machine.env["STANDIN_KERNELS"], source, {selftest.NAME: selftest.NAME})
         done = gpu_machine.command("check")
         assert done.returncode == status, done.stdout + done.stderr
-        assert re.search(r"^launch.*Stand-in 90", done.stdout, re.MULTILINE)
+        assert re.search(r"^kernels.*launch.*Stand-in 90", done.stdout, re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", ["saxpy_and_cub_sum", "saxpy_torch", "saxpy_cupy"])

@@ -28,6 +28,11 @@ def use_alone(machine, *requirements):
     machine.sites += [wheels.site(requirement, **NO_DEPS) for requirement in requirements]
 
 
+def repair_in(check):
+    """The repair that `snapshot check` printed, without the interpreter that it is aimed at."""
+    return re.search(r"(?m)^repair: .* -m (pip install .*)", check.stderr)[1]
+
+
 def apply(machine, fix):
     """Run a fix for real, in an environment that holds what the machine's site directory does."""
     command = shlex.split(fix)
@@ -121,8 +126,8 @@ def test_mismatched_minors_fail_the_check_and_the_fix_works(machine, installed, 
     machine.install(*installed)
     check = machine.command("check")
     assert check.returncode == 1
-    fix = re.search(f"error: {fault}.*\nhint: (?P<fix>.*)", check.stderr)["fix"]
-    apply(machine, fix)
+    assert re.search(f"error: {fault}", check.stderr)
+    apply(machine, repair_in(check))
     assert machine.command("check").returncode == 0
 
 
@@ -134,7 +139,7 @@ def test_the_fix_for_a_missing_nvcc_gives_a_set_that_builds(machine):
 
 def test_the_fix_for_cuda_12_1_skips_its_incomplete_cccl(machine):
     machine.install("nvidia-cuda-nvrtc-cu12==12.1.105", "nvidia-cuda-runtime-cu12==12.1.105")
-    apply(machine, machine.command("check").stderr.rpartition("hint: ")[2])
+    apply(machine, repair_in(machine.command("check")))
     assert machine.command("check").returncode == 0
 
 

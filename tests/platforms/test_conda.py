@@ -35,9 +35,9 @@ def test_an_unactivated_environment_is_found_fixed_and_used(machine):
 
     failed = run("snapshot", "check")
     assert failed.returncode == 1
-    fix = shlex.split(failed.stderr.rpartition("hint: ")[2])
-    assert fix[:2] == ["conda", "install"]
-    subprocess.run([conda[0], *fix[1:], *conda[1:]], check=True)
+    fix = shlex.split(failed.stderr.rpartition("repair: ")[2])
+    assert fix[:5] == ["conda", "install", "--yes", "--prefix", str(prefix)]
+    subprocess.run([conda[0], *fix[1:], "--quiet"], check=True)
 
     nvrtc = str(prefix / "lib/libnvrtc.so.12")
     for was_hit in (False, True):

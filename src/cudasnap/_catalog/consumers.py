@@ -120,7 +120,15 @@ _JAX = Consumer(
         _load("cupti", "versions.cupti_get_version()"),
         _load("cusparse", "versions.cusparse_get_version()"),
         _load("cusolver", "versions.cusolver_get_version()"),
-        _load("cudnn", "assert versions.cudnn_get_version(), 'cuDNN was not found'; load_cudnn_parts()"),
+        # XLA refuses an older minor than it was built with, which the plugin's own comparison lets pass.
+        _load(
+            "cudnn",
+            """
+            found, built = versions.cudnn_get_version(), versions.cudnn_build_version()
+            assert found // 100 >= built // 100, f"it needs cuDNN {built}, and finds {found or 'none'}"
+            load_cudnn_parts()
+            """,
+        ),
         Action(
             "compare the libraries' versions",
             """

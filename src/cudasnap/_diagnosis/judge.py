@@ -1,11 +1,12 @@
 """From a subject and the outcome of its trial to its verdict, and on to the causes."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from cudasnap._diagnosis.cause import Cause, Change, from_problem
-from cudasnap._diagnosis.evidence.failure import Scene, is_excused, lacking_components, why_failed
+from cudasnap._diagnosis.evidence.failure import Scene, is_excused, why_failed, why_lacking
 from cudasnap._diagnosis.evidence.libraries import components_not_found
 from cudasnap._diagnosis.evidence.requirements import unmet_requirements
 from cudasnap._diagnosis.evidence.variables import foreign_files
@@ -14,6 +15,7 @@ from cudasnap._diagnosis.report import Severity, Status, Step, Verdict
 from cudasnap._diagnosis.subjects import Subject
 from cudasnap._diagnosis.trial import Outcome
 
+_DIRECTORIES = re.compile(r"(?<= )/\S*/")
 # The hints for a required subject whose trial found nothing to try.
 _HINTS = {
     "driver": "check nvidia-smi and CUDA_VISIBLE_DEVICES",
@@ -48,7 +50,9 @@ class Judgement:
     def _weigh(self) -> tuple[Status, str]:
         subject, results = self._subject, self._results
         if self._failures:
-            return "failed", f"{self._failures[0].action.name}: {self._failures[0].summary}"
+            first = self._failures[0]
+            summary = _DIRECTORIES.sub("", first.summary) if subject.framework else first.summary
+            return "failed", f"{first.action.name}: {summary}"
         if subject.problems:
             return "failed", subject.problems[0].message
         if not results:
@@ -96,9 +100,8 @@ class Judgement:
 
     def _lacks(self) -> Iterator[Cause]:
         subject = self._subject
-        if self._outcome and self._lacking and not self._failures:
-            needs = subject.framework.needs if subject.framework else ()
-            yield from lacking_components(self._lacking, self._outcome, needs, self._scene)
+        if self._outcome and subject.framework and self._lacking and not self._failures:
+            yield from why_lacking(self._lacking, self._outcome, subject.framework, self._scene)
         elif subject.problems and not subject.actions:
             return
         elif subject.remedy:

@@ -59,7 +59,7 @@ def soname(library: str) -> str:
     """The file name of a toolkit library, in the CUDA major that `built_for` was told."""
     from cudasnap._catalog.index import get_spec
 
-    major = int(str(facts["cuda"]).partition(".")[0])
+    major = _built_major()
     majors = get_spec("library", library).soname_majors
     number = next(n for n, fits in majors.items() if major in fits) if isinstance(majors, dict) else major
     if sys.platform == "win32":
@@ -99,11 +99,24 @@ def load_cudnn_parts() -> None:
             for check in checks:
                 if hasattr(cudnn, check) and (status := getattr(cudnn, check)()):
                     raise OSError(f"the parts of {front} do not go together: {check} gave {status}")
+            _load_cublas_of_other_major(cudnn, front)
     if graph := loaded_path("libcudnn_graph.so.9"):
         for part in _CUDNN_ENGINES:
             name = f"libcudnn_{part}.so.9"
             beside = os.path.join(os.path.dirname(graph), name)
             ctypes.CDLL(beside if os.path.exists(beside) else name)
+
+
+def _load_cublas_of_other_major(cudnn: ctypes.CDLL, front: str) -> None:
+    """cuDNN has one file name for every CUDA major, and opens the cuBLAS of its own major on first use."""
+    if hasattr(cudnn, "cudnnGetCudartVersion") and facts.get("cuda"):
+        major = cudnn.cudnnGetCudartVersion() // 1000
+        if major and major != _built_major():
+            load_as(front, f"libcublasLt.so.{major}")
+
+
+def _built_major() -> int:
+    return int(str(facts["cuda"]).partition(".")[0])
 
 
 def compile_with_loaded_nvrtc() -> None:

@@ -101,7 +101,8 @@ def _package_faults(
     ]
     cured = {cause.package for cause in found}
     uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
-    found += lacking_components(uncured, outcome, needs, scene)
+    found += _not_found(uncured, outcome, needs, scene)
+    found = found or list(_unfit_copies(outcome, failures, needs, scene))
     found += [
         cause
         for cause in undeclared_imports(outcome.trial.name, failures, installed)
@@ -135,39 +136,64 @@ def _major_of(wheel: Package) -> int:
     return major_in_name(wheel.name) or MAJORS[-1]
 
 
-def lacking_components(
-    specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene
-) -> Iterator[Cause]:
-    """What to do about the components that a consumer did not find."""
-    name, snapshot, major = outcome.trial.name, scene.snapshot, _major(outcome, scene)
-    release = Release.parse(snapshot.cuda) if major == scene.major else None
-    release = release or (Release((major,)) if major else None)
+def why_lacking(specs: Sequence[Spec], outcome: Outcome, framework: Framework, scene: Scene) -> list[Cause]:
+    """Why a framework that works did not find these optional components."""
+    wrong = _wrong_build(framework, scene)
+    return [wrong] if wrong else list(_not_found(specs, outcome, framework.needs, scene))
+
+
+def _not_found(specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene) -> Iterator[Cause]:
+    name, major = outcome.trial.name, _major(outcome, scene)
     absent: list[Spec] = []
     for spec in dict.fromkeys(specs):
-        wheel = next(iter(libraries.wheels_with(spec, major, scene.installed)), None)
-        paths = [path for path in wheel.files if libraries.spec_of(path) is spec] if wheel else []
-        if wheel and not wheel.files:
-            yield restoring(
-                wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold"
-            )
-        elif path := next(filter(records.is_library, paths), None):
-            hint = f"add {os.path.dirname(path)} to LD_LIBRARY_PATH"
-            yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
+        if wheels := libraries.wheels_with(spec, major, scene.installed):
+            yield from _not_found_in(wheels[0], spec, name)
         elif spec.family == "cuda":
             absent.append(spec)
-    if not absent:
-        return
-    names = ", ".join(spec.name + " headers" * (spec.kind == "headers") for spec in absent)
-    message = f"{name} does not find {names}" + (f" for CUDA {major}" if major else "")
-    declared = {need.name: need.text for need in needs}
-    wheels = [spec.package.wheel_for(major) if major else "" for spec in absent]
-    if all(wheel in declared for wheel in wheels) and installer(snapshot) == "pip":
-        yield Cause(
-            "library-not-found", message, None, Change(install=tuple(map(declared.__getitem__, wheels)))
-        )
-    else:
-        advice = install_advice(absent, release, installer(snapshot), snapshot.platform)
-        yield advised("library-not-found", message, advice)
+    if absent:
+        names = ", ".join(spec.name + " headers" * (spec.kind == "headers") for spec in absent)
+        message = f"{name} does not find {names}" + (f" for CUDA {major}" if major else "")
+        yield _installing(absent, "library-not-found", message, major, needs, scene)
+
+
+def _not_found_in(wheel: Package, spec: Spec, name: str) -> Iterator[Cause]:
+    """Why a consumer does not find a component whose wheel is installed."""
+    paths = [path for path in wheel.files if records.is_library(path) and libraries.spec_of(path) is spec]
+    if not wheel.files:
+        yield restoring(wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold")
+    elif altered := list(records.altered_wheels([wheel], paths)):
+        yield from altered
+    elif paths:
+        hint = f"add {os.path.dirname(paths[0])} to LD_LIBRARY_PATH"
+        yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
+
+
+def _unfit_copies(outcome: Outcome, failures: list[Result], needs: Sequence[Need], scene: Scene) -> Iterator[Cause]:
+    """A library from outside the environment that failed, where the framework names a wheel for it."""
+    major = _major(outcome, scene)
+    uninstalled = {need.name for need in needs if need.installed is None}
+    for failure in failures:
+        spec = BY_ID.get(failure.action.component)
+        path = outcome.trace.path_of(spec.files[0]) if spec else None
+        if spec and path and major and spec.package.wheel_for(major) in uninstalled:
+            message = f"{outcome.trial.name} cannot use {path}"
+            yield _installing([spec], "library-unfit", message, major, needs, scene)
+
+
+def _installing(
+    specs: list[Spec], code: str, message: str, major: int | None, needs: Sequence[Need], scene: Scene
+) -> Cause:
+    """A cause whose cure is to install components, in the versions that the framework names if it does."""
+    snapshot = scene.snapshot
+    wheels = dict.fromkeys(spec.package.wheel_for(major) if major else "" for spec in specs)
+    if installer(snapshot) == "pip" and all(wheels):
+        message += f", and {', '.join(wheels)} {'are' if len(wheels) > 1 else 'is'} not installed"
+        declared = [need for need in needs if need.name in wheels and need.is_binding]
+        if {need.name for need in declared} == set(wheels):
+            return Cause(code, message, None, Change(install=tuple(need.text for need in declared)))
+    release = Release.parse(snapshot.cuda) if major == scene.major else None
+    release = release or (Release((major,)) if major else None)
+    return advised(code, message, install_advice(specs, release, installer(snapshot), snapshot.platform))
 
 
 def _major(outcome: Outcome, scene: Scene) -> int | None:

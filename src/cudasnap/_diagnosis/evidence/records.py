@@ -61,7 +61,7 @@ def damaged_wheels(
 
 
 def _overwritten(package: Package, intruder: Package, paths: list[str], installed: Installed) -> Cause:
-    message = f"{intruder} overwrote {package}: {_some(paths)} now the former's"
+    message = f"{intruder} overwrote {package}: {_some(paths)} replaced"
     # Left in place, its record would claim the restored files, and removing it later would delete them.
     is_removable = intruder.is_in_environment and not installed.is_required(intruder.name)
     return restoring(package, "files-overwritten", message, remove=(intruder.name,) if is_removable else ())

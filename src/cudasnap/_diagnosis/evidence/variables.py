@@ -124,7 +124,7 @@ def _blame(suspect: Suspect, outcome: Outcome, snapshot: Snapshot) -> Cause:
         files = sorted(
             suspect.files, key=lambda p: (not _displaced(p, snapshot), stem_of(p) not in errors.lower())
         )
-        message = f"{variable} makes {name} load {_in_place_of(files, snapshot)}"
+        message = f"{variable} makes {name} take {_in_place_of(files, snapshot)}"
     else:
         message = f"{variable}={os.environ[variable]} makes {name} fail"
     command = f"export {variable}={shlex.quote(suspect.cure)}" if suspect.cure else f"unset {variable}"

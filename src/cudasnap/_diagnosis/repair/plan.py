@@ -101,7 +101,19 @@ def _merged(
     for pin in _pins(frameworks):
         if pin.name in merged:
             merged[pin.name].specifier &= pin.requirement.specifier
+    for requirement in merged.values():
+        requirement.specifier = _simplified(requirement.specifier)
     return merged
+
+
+def _simplified(specifiers: SpecifierSet) -> SpecifierSet:
+    """The same versions in fewer words: "==13.0.3" for "==13.*,==13.0.*,==13.0.3"."""
+    equalities = [each for each in specifiers if each.operator == "=="]
+    if not equalities:
+        return specifiers
+    narrowest = max(equalities, key=lambda each: (not each.version.endswith("*"), each.version.count(".")))
+    ranges = [each for each in specifiers if each.operator != "=="] if narrowest.version.endswith("*") else []
+    return SpecifierSet(",".join(map(str, [narrowest, *ranges])))
 
 
 def _is_a_swap(requirement: Requirement, installed: Installed) -> bool:
