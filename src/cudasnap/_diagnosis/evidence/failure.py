@@ -142,7 +142,9 @@ def why_lacking(specs: Sequence[Spec], outcome: Outcome, framework: Framework, s
     return [wrong] if wrong else list(_not_found(specs, outcome, framework.needs, scene))
 
 
-def _not_found(specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene) -> Iterator[Cause]:
+def _not_found(
+    specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene
+) -> Iterator[Cause]:
     name, major = outcome.trial.name, _major(outcome, scene)
     absent: list[Spec] = []
     for spec in dict.fromkeys(specs):
@@ -160,7 +162,9 @@ def _not_found_in(wheel: Package, spec: Spec, name: str) -> Iterator[Cause]:
     """Why a consumer does not find a component whose wheel is installed."""
     paths = [path for path in wheel.files if records.is_library(path) and libraries.spec_of(path) is spec]
     if not wheel.files:
-        yield restoring(wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold")
+        yield restoring(
+            wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold"
+        )
     elif altered := list(records.altered_wheels([wheel], paths)):
         yield from altered
     elif paths:
@@ -168,7 +172,9 @@ def _not_found_in(wheel: Package, spec: Spec, name: str) -> Iterator[Cause]:
         yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
 
 
-def _unfit_copies(outcome: Outcome, failures: list[Result], needs: Sequence[Need], scene: Scene) -> Iterator[Cause]:
+def _unfit_copies(
+    outcome: Outcome, failures: list[Result], needs: Sequence[Need], scene: Scene
+) -> Iterator[Cause]:
     """A library from outside the environment that failed, where the framework names a wheel for it."""
     major = _major(outcome, scene)
     uninstalled = {need.name for need in needs if need.installed is None}
