@@ -1,4 +1,4 @@
-"""Run the speed table: `python benchmarks/run.py [lookup compile launch toolchain sharing] [--write]`.
+"""Run the speed table: `python benchmarks/run.py [lookup compile launch toolchain sharing check] [--write]`.
 
 `tox -e bench` runs it beside a CUDA build of torch. With `--write` it rewrites the table in
 docs/performance.md and the chart.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import DOCS, Row, amount, write_section
 
-GROUPS = ("lookup", "compile", "launch", "toolchain", "sharing")
+GROUPS = ("lookup", "compile", "launch", "toolchain", "sharing", "check")
 
 
 def line(row: Row) -> str:

@@ -162,7 +162,7 @@ def test_check_and_explain_can_be_called_from_python_and_change_no_variable(mach
         events = []
         sys.addaudithook(lambda name, arguments: events.append(name))
         report = cudasnap.check()
-        steps = [step.name for step in report.steps]
+        steps = [step.name for step in report.steps if step.consumer == "kernels"]
         verdicts = [(each.kind, each.chosen) for each in explain("nvrtc").verdicts]
         result = report.ok, steps, verdicts, "os.putenv" in events
     """)

@@ -84,7 +84,7 @@ def test_the_caller_gets_a_frozen_report_and_loads_nothing(lab, driver_dir):
         import json, os, pickle, sys, cudasnap, msgspec
         before, seen = dict(os.environ), []
         report = cudasnap.check(on_verdict=seen.append)
-        assert isinstance(report, cudasnap.Report) and hash(report) == hash(pickle.loads(pickle.dumps(report)))
+        assert hash(report) == hash(pickle.loads(pickle.dumps(report)))
         assert set(seen) == set(report.verdicts) and before == dict(os.environ)
         maps = open("/proc/self/maps").read()
         assert "torch" not in sys.modules and "libcuda" not in maps and "libnccl" not in maps

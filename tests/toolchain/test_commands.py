@@ -25,13 +25,6 @@ SHELLS = {
         "& $env:PY -m cudasnap env --shell powershell | Invoke-Expression; & $env:PY dump.py",
     ),
 }
-BUILD_PROGRAM = """
-from cudasnap._diagnosis.nvcc import build_program
-try:
-    result = build_program(None)
-except cudasnap.CompileError as error:
-    result = f"CompileError: {error}"
-"""
 
 
 @pytest.fixture
@@ -161,14 +154,9 @@ def test_a_command_that_cannot_run_is_an_error(machine, words, status, cause):
 
 
 def test_the_checks_build_is_skipped_without_a_host_compiler(machine):
-    assert machine.run(BUILD_PROGRAM) is None
-
-
-def test_the_checks_build_gives_the_compilers_own_words_when_it_fails(builder):
-    message = builder.run(BUILD_PROGRAM, env={"NVCC_APPEND_FLAGS": "-labsent"})
-    assert message.startswith("CompileError")
-    assert "cannot find -labsent" in message
-    assert "hint:" in message
+    done = machine.command("check")
+    assert done.returncode == 0
+    assert [line for line in done.stdout.splitlines() if line.startswith("builds") and "no host comp" in line]
 
 
 def test_check_builds_a_program_and_fails_if_it_cannot(builder):

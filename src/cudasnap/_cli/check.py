@@ -85,7 +85,7 @@ def _print_findings(report: Report) -> None:
     if report.findings:
         print_message("")
     for severity, style, label, repair in (
-        ("note", YELLOW, "optional:", report.optional),
+        ("note", YELLOW, "optional:", report.optional if report.ok else Repair()),
         ("error", RED, "repair:", report.repair),
     ):
         for finding in report.findings:

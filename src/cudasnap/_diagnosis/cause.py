@@ -1,10 +1,12 @@
 """A finding, together with the change of packages that it calls for."""
 
+import re
+
 import msgspec
 from packaging.requirements import Requirement
 
 from cudasnap._catalog.requirements import Advice
-from cudasnap._diagnosis.installed import Package, canonical
+from cudasnap._diagnosis.installed import Installed, Package, canonical
 from cudasnap._diagnosis.report import Finding, Severity
 from cudasnap._model.problems import Problem
 
@@ -30,7 +32,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     def names(self) -> set[str]:
         """The packages that it puts in place."""
         wheels = {canonical(Requirement(each).name) for each in (*self.install, *self.restore)}
-        return wheels | {each.partition("=")[0] for each in (*self.conda_install, *self.conda_restore)}
+        return wheels | {re.split("[=<>!~]", each)[0] for each in (*self.conda_install, *self.conda_restore)}
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -60,8 +62,11 @@ def advised(code: str, message: str, advice: Advice) -> Cause:
     return Cause(code, message, None, change)
 
 
-def from_problem(problem: Problem) -> Cause:
+def from_problem(problem: Problem, installed: Installed) -> Cause:
     cause = advised(problem.code, problem.message, Advice(problem.fix, problem.repair))
+    if len(cause.change.restore) == 1 and (package := installed.packages.get(cause.change.names.pop())):
+        # The snapshot does not know who installed the wheel, or from where.
+        cause = msgspec.structs.replace(restoring(package, cause.code, cause.message), package="")
     return msgspec.structs.replace(cause, severity=problem.severity)
 
 
@@ -76,6 +81,8 @@ def changing(package: Package, code: str, message: str, change: Change) -> Cause
 
 def restoring(package: Package, code: str, message: str, *, remove: tuple[str, ...] = ()) -> Cause:
     """A cause whose cure is to put a wheel's files back."""
+    if package.installer == "conda":
+        return Cause(code, message, f"reinstall {package.name} with conda", package=package.name)
     if package.exact_requirement is None:
         return Cause(
             code, message, f"build and install {package.name} again from its source", package=package.name

@@ -69,7 +69,7 @@ def check(
     causes = [cause for judgement in judgements for cause in judgement.find_causes()]
     causes = [respect_pins(cause, scene.frameworks) for cause in _merge([*causes, *_other_notes(scene)])]
     errors = [cause for cause in causes if cause.severity == "error"]
-    notes = [cause for cause in causes if cause.severity == "note"]
+    notes = [cause for cause in causes if cause.severity == "note" and not _is_superseded(cause, errors)]
     return Report(
         ok=all(judgement.verdict.status != "failed" for judgement in judgements),
         verdicts=tuple(judgement.verdict for judgement in judgements),
@@ -123,7 +123,9 @@ def _other_notes(scene: Scene) -> Iterator[Cause]:
     wheels = records.damaged_wheels(
         scene.installed.cuda_wheels, scene.installed, scene.major, records.is_library
     )
-    problems = (from_problem(each) for each in scene.snapshot.problems if not is_accounted_for(each))
+    problems = (
+        from_problem(each, scene.installed) for each in scene.snapshot.problems if not is_accounted_for(each)
+    )
     for cause in (*wheels, *problems, *_plain_load_faults(scene)):
         yield replace(cause, severity="note")
 
@@ -141,6 +143,13 @@ def _plain_load_faults(scene: Scene) -> Iterator[Cause]:
         if causes := variables.blame_variables(outcome, (), scene.snapshot, scene.timeout)[0]:
             yield from causes
             return
+
+
+def _is_superseded(note: Cause, errors: list[Cause]) -> bool:
+    """Whether the repair of the errors deals with what a note is about."""
+    if note.code == "framework-major-differs":
+        return any(error.code == "build-for-other-cuda" for error in errors)
+    return any(not note.change.names.isdisjoint({error.package, *error.change.names}) for error in errors)
 
 
 def _merge(causes: list[Cause]) -> list[Cause]:

@@ -90,7 +90,8 @@ class Judgement:
         return [replace(cause, consumers=(self._subject.name,)) for cause in weighed]
 
     def _faults(self) -> list[Cause]:
-        subject, causes = self._subject, list(map(from_problem, self._subject.problems))
+        subject = self._subject
+        causes = [from_problem(problem, self._scene.installed) for problem in subject.problems]
         if self._outcome and self._failures:
             found = why_failed(self._outcome, subject.framework, subject.packages, self._scene)
             # A problem of the snapshot says more than an error's own text, and has the more exact cure.

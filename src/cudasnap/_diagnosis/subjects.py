@@ -77,7 +77,7 @@ def list_subjects(scene: Scene) -> list[Subject]:
 
 def is_accounted_for(problem: Problem) -> bool:
     """Whether the subjects already say all that there is to say of a problem."""
-    return problem.severity == "error" or problem.code in _ABSENCE_CODES
+    return problem.severity == "error" or problem.code in (*_ABSENCE_CODES, "framework-requirement-unmet")
 
 
 def _errors_of(name: str, scene: Scene) -> tuple[Problem, ...]:
@@ -107,7 +107,7 @@ def _wheels_of(components: list[Component | None], scene: Scene) -> tuple[Packag
 def _remedy(lookup: str, wanted: tuple[str, ...], message: str, scene: Scene) -> Cause:
     snapshot = scene.snapshot
     if problem := blocker(snapshot, lookup):
-        return from_problem(problem)
+        return from_problem(problem, scene.installed)
     release = Release.parse(snapshot.cuda or snapshot.advised)
     advice = install_advice([BY_ID[each] for each in wanted], release, installer(snapshot), snapshot.platform)
     return advised("not-installed", message, advice)
@@ -136,7 +136,7 @@ def _kernels(scene: Scene) -> Subject:
         actions.append(_own("load NVRTC", "load_nvrtc(cuda)", is_essential=True))
         problems = scene.snapshot.problems
         if problem := next((each for each in problems if each.code == "nvrtc-without-headers"), None):
-            lack, remedy = "compiles, but lacks headers", from_problem(problem)
+            lack, remedy = "compiles, but lacks headers", from_problem(problem, scene.installed)
             actions.append(_compile("without headers", "", "*out = 1;", _ARCH))
         else:
             actions += _header_actions(Release.parse(scene.snapshot.cuda))
@@ -180,7 +180,9 @@ def _builds(scene: Scene) -> Subject:
     required = {package for framework in scene.frameworks for package in framework.packages}
     if problems and required.intersection(_wheels_of([nvcc], scene)):
         lack = "the nvcc that came with a framework cannot build"
-        return Subject(name="builds", version=version, lack=lack, remedy=from_problem(problems[0]))
+        return Subject(
+            name="builds", version=version, lack=lack, remedy=from_problem(problems[0], scene.installed)
+        )
     if not build:
         remedy = _remedy(BUILD, NVCC_SET, "there is no nvcc", scene)
         return Subject(

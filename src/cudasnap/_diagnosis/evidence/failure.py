@@ -99,7 +99,7 @@ def _package_faults(
         *records.damaged_wheels(packages, installed, major, counts),
         *records.damaged_conda_packages([*outcome.trace.opened, outcome.facts.origin or ""]),
     ]
-    cured = {cause.package for cause in found}
+    cured = {name for cause in found for name in (cause.package, *cause.change.names)}
     uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
     found += _not_found(uncured, outcome, needs, scene)
     found = found or list(_unfit_copies(outcome, failures, needs, scene))
@@ -145,7 +145,8 @@ def why_lacking(specs: Sequence[Spec], outcome: Outcome, framework: Framework, s
 def _not_found(
     specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene
 ) -> Iterator[Cause]:
-    name, major = outcome.trial.name, _major(outcome, scene)
+    name = "a library of the set" if outcome.trial.name == "libraries" else outcome.trial.name
+    major = _major(outcome, scene)
     absent: list[Spec] = []
     for spec in dict.fromkeys(specs):
         if wheels := libraries.wheels_with(spec, major, scene.installed):
@@ -194,7 +195,9 @@ def _installing(
     wheels = dict.fromkeys(spec.package.wheel_for(major) if major else "" for spec in specs)
     if installer(snapshot) == "pip" and all(wheels):
         message += f", and {', '.join(wheels)} {'are' if len(wheels) > 1 else 'is'} not installed"
-        declared = [need for need in needs if need.name in wheels and need.is_binding]
+        declared = [
+            need for need in needs if need.name in wheels and need.is_binding and need.requirement.specifier
+        ]
         if {need.name for need in declared} == set(wheels):
             return Cause(code, message, None, Change(install=tuple(need.text for need in declared)))
     release = Release.parse(snapshot.cuda) if major == scene.major else None

@@ -10,19 +10,29 @@ from cudasnap._diagnosis.trial import Result
 
 
 def unmet_requirements(needs: Iterable[Need]) -> Iterator[Cause]:
+    """A cause for each package of the wrong version, and one for all that a framework lacks."""
+    absent: dict[Package, dict[str, Need]] = {}
     for need in needs:
-        if not need.is_unmet:
-            continue
-        has = f"{need.installed.version} is installed" if need.installed else "it is not installed"
-        message = f"{need.framework} needs {need.name}{need.requirement.specifier}, and {has}"
-        if (need.installed or need.framework).installer == "conda":
-            change = Change(conda_install=(f"{need.name}{need.requirement.specifier}",))
-        else:
-            change = Change(install=(need.text,))
-        if need.installed:
-            yield changing(need.installed, "requirement-unmet", message, change)
-        else:
-            yield Cause("requirement-unmet", message, None, change, package=need.name)
+        if need.is_unmet and need.installed:
+            message = f"{need.framework} needs {_short(need)}, and {need.installed.version} is installed"
+            yield changing(need.installed, "requirement-unmet", message, _meeting([need], need.installed))
+        elif need.is_unmet:
+            absent.setdefault(need.framework, {})[_short(need)] = need
+    for framework, by_text in absent.items():
+        verb = "are" if len(by_text) > 1 else "is"
+        message = f"{framework} needs {', '.join(by_text)}, which {verb} not installed"
+        yield Cause("requirement-unmet", message, None, _meeting(by_text.values(), framework))
+
+
+def _short(need: Need) -> str:
+    return f"{need.name}{need.requirement.specifier}"
+
+
+def _meeting(needs: Iterable[Need], like: Package) -> Change:
+    """What meets some needs, through the installer of the package `like`."""
+    if like.installer == "conda":
+        return Change(conda_install=tuple(map(_short, needs)))
+    return Change(install=tuple(need.text for need in needs))
 
 
 def undeclared_imports(name: str, failures: Iterable[Result], installed: Installed) -> Iterator[Cause]:
