@@ -69,7 +69,7 @@ class Environment:
         self.install(cudasnap_wheel)
 
     def add(self, *stacks):
-        """Install each package of these stacks that is absent. As with pip, a later file replaces an earlier."""
+        """Install what is absent of these stacks. As with pip, a later file replaces an earlier one."""
         for stack in stacks:
             present = self.versions()
             for pin in read_lock()[stack]:

@@ -1,4 +1,4 @@
-"""Writes the tables of docs/check-results.md from the last run: `PYTHONPATH=tests python -m frameworks.table`."""
+"""Writes the tables of docs/check-results.md from the results of the last run."""
 
 import json
 

@@ -6,7 +6,6 @@ import shlex
 import shutil
 
 import pytest
-
 from frameworks import table
 from frameworks.cases import CASES, SPARE_WHEELS
 from frameworks.environments import Environment, build_cudasnap, download, read_lock
