@@ -14,7 +14,7 @@ SPARE_WHEELS = [
     *("nvidia-cusparse-cu12==12.5.9.5", "nvidia-nvjitlink-cu12==12.1.105", "nvidia-nvjitlink-cu12==12.9.86"),
     *("jax==0.9.2", "jaxlib==0.9.2", "jax-cuda13-plugin==0.9.2", "jax-cuda13-pjrt==0.9.2"),
     *("jax-cuda12-plugin==0.10.2", "jax-cuda12-pjrt==0.10.2", "cupy-cuda12x==14.3.0"),
-    "onnxruntime==1.30.0",
+    *("cuda-bindings==12.9.8", "cuda-toolkit==12.4.1", "onnxruntime==1.30.0"),
 ]
 
 
@@ -102,7 +102,7 @@ def torch_cudnn_uninstalled(environment):
     environment.uninstall("nvidia-cudnn-cu13")
 
 
-@breaks("torch", cause=("nvidia-cublas", "nvidia-cudnn-cu13"), source="pytorch/pytorch#100974")
+@breaks("torch", cause=("cuda-toolkit", "nvidia-cudnn-cu13"), source="pytorch/pytorch#100974")
 def torch_without_nvidia_wheels(environment):
     """torch: no NVIDIA wheel is installed, as after a lock file that omits them"""
     names = [pin.partition("==")[0] for pin in read_lock()["torch"]]
@@ -210,7 +210,7 @@ def jax_without_cusparse(environment):
 @breaks("jax", cause=("nvidia-cudnn-cu12",), source="jax-ml/jax#22416")
 def jax_cudnn_overwritten(environment):
     """JAX: an older cuDNN, for CUDA 12, overwrites its own"""
-    environment.install("nvidia-cudnn-cu12==9.1.0.70")
+    environment.add_wheels("nvidia-cublas-cu12==12.4.5.8", "nvidia-cudnn-cu12==9.1.0.70")
 
 
 @breaks("jax", cause=("jax-cuda12-plugin",), source="NixOS/nixpkgs#560004")

@@ -72,9 +72,12 @@ class Environment:
         """Install what is absent of these stacks. As with pip, a later file replaces an earlier one."""
         for stack in stacks:
             present = self.versions()
-            for pin in read_lock()[stack]:
-                if pin.partition("==")[0] not in present:
-                    self._link(installed(pin))
+            self.add_wheels(*(pin for pin in read_lock()[stack] if pin.partition("==")[0] not in present))
+
+    def add_wheels(self, *pins):
+        """Install wheels of which no version is present, faster than pip would."""
+        for pin in pins:
+            self._link(installed(pin))
 
     def install(self, *requirements):
         self.pip("install", "--no-deps", *requirements)
