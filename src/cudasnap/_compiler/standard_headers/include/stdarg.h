@@ -1,0 +1,6 @@
+// NVRTC declares va_list and its macros itself.
+#pragma once
+
+namespace std {
+using ::va_list;
+}

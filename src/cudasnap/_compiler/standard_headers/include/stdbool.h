@@ -1,0 +1,1 @@
+// In C++, bool, true and false are keywords.

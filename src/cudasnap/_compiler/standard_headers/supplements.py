@@ -1,0 +1,117 @@
+"""What NVRTC is given so that it accepts a source that was written for nvcc.
+
+A *supplement* is one of three things: the headers in `include/` and CuPy's, the names that nvcc declares with
+no include, and the option that makes unannotated functions device functions. Each could change the code of a
+source that compiles without it, through a `__has_include`, an `#ifndef M_PI` or an overload. So a compile
+starts with none, and is run again with those that its errors ask for.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from cudasnap._compiler.includes import scan
+from cudasnap._compiler.includes.resolver import IN_INCLUDE_DIRS, IncludeResolver
+
+INCLUDE_DIR = os.path.join(os.path.dirname(__file__), "include")
+
+# The headers whose names need no include. `cudasnap/prelude.h` reads the first group always, and each of the
+# others on request. A name in the global namespace is not looked for in the last group.
+_ALWAYS_IN_PRELUDE = ("limits.h", "math.h", "stddef.h", "stdio.h", "stdlib.h", "string.h")
+_C_ON_REQUEST = ("float.h", "stdint.h", "sys/types.h", "time.h")
+_CXX_ON_REQUEST = ("type_traits", "limits", "utility", "cudasnap/min_max.h")
+
+_MISSING_HEADER = r'open source file "([^"]+)"'
+_UNANNOTATED = "Consider using -default-device"
+_UNKNOWN_GLOBAL = (
+    r'error: (?:identifier|the global scope has no|more than one instance of overloaded function) "(\w+)"'
+)
+_UNKNOWN_IN_STD = r'error: namespace "std" has no member (?:class )?"(\w+)"'
+
+
+class Supplements:
+    """Those of one run of the compiler. A later run has all that an earlier one had.
+
+    Attributes:
+        dirs: The include directories that are supplements. They are the last of the compile's.
+        has_default_device: Whether unannotated functions and variables belong to the device.
+        has_headers: Whether those directories are searched, and our prelude is read ahead of the source.
+        requested: The further headers that the prelude reads.
+    """
+
+    __slots__ = ("dirs", "has_default_device", "has_headers", "requested")
+
+    def __init__(self, dirs: list[str]) -> None:
+        self.dirs = dirs
+        self.has_default_device = False
+        self.has_headers = False
+        self.requested: set[str] = set()
+
+    def searched(self, include_dirs: list[str]) -> list[str]:
+        """Those of a compile's include directories that the compiler is told of."""
+        return [each for each in include_dirs if self.has_headers or each not in self.dirs]
+
+    def options(self) -> list[str]:
+        """They go ahead of the user's, so that the prelude is read before the user's own pre-includes."""
+        options = ["-default-device"] if self.has_default_device else []
+        if self.has_headers:
+            macros = (re.sub(r"\W", "_", header).upper() for header in sorted(self.requested))
+            options += [
+                *(f"-D__CUDASNAP_NEEDS_{macro}" for macro in macros),
+                "--pre-include=cudasnap/prelude.h",
+            ]
+        return options
+
+    def add_for_source(self, source: bytes, resolver: IncludeResolver) -> None:
+        """Add the headers now if the source is sure to fail without them, which saves that run."""
+        prefixes = tuple(directory + os.sep for directory in self.dirs)
+        for name in _unconditional_includes(source):
+            if (resolver.find(IN_INCLUDE_DIRS, name) or "").startswith(prefixes):
+                self._add_headers()
+                return
+
+    def add_for_errors(self, log: str) -> bool:
+        """Add what the log of a failed run asks for. False if that is nothing new, so the failure stands."""
+        if not self.dirs:
+            return False  # the compiler is not NVRTC
+        before = self.options()
+        if _UNANNOTATED in log:
+            self.has_default_device = True
+        missing = re.search(_MISSING_HEADER, log)
+        if missing and any(os.path.isfile(os.path.join(each, missing[1])) for each in self.dirs):
+            self._add_headers()
+        self._add_names(set(re.findall(_UNKNOWN_GLOBAL, log)), _C_ON_REQUEST)
+        self._add_names(set(re.findall(_UNKNOWN_IN_STD, log)), _C_ON_REQUEST + _CXX_ON_REQUEST)
+        return self.options() != before
+
+    def _add_headers(self) -> None:
+        # NVIDIA's headers that include the standard ones, such as cuda.h, have unannotated functions too.
+        self.has_headers = self.has_default_device = True
+
+    def _add_names(self, names: set[str], on_request: tuple[str, ...]) -> None:
+        for header in _ALWAYS_IN_PRELUDE + on_request:
+            if names and (found := names & names_in(header)):
+                names -= found
+                self._add_headers()
+                self.requested.update({header} & set(on_request))
+
+
+def names_in(header: str) -> set[str]:
+    """The public names that one of our headers has. Keywords are among them, which no error names."""
+    with open(os.path.join(INCLUDE_DIR, header), "rb") as file:
+        code = re.sub(r"//.*|#include.*|#pragma.*", "", file.read().decode())
+    names = set(re.findall(r"\b[A-Za-z]\w*", code))
+    if header == "math.h":  # its macros declare sqrtf along with sqrt
+        names.update(name + "f" for name in re.findall(r"(?:ARY|SECOND)\(([a-z]\w+)", code))
+    return names
+
+
+def _unconditional_includes(source: bytes) -> Iterator[str]:
+    """The names in angle brackets that a source includes ahead of its first code and its first `#if`."""
+    if b"include" not in source:
+        return
+    for line in scan.leading_directives(source).split(b"\n"):
+        if re.match(rb"\s*#\s*if", line):
+            return
+        if match := re.match(rb"\s*#\s*include\s*<([^>\0]+)>", line):
+            yield os.fsdecode(match[1])
