@@ -96,6 +96,11 @@ class Supplements:
                 self.requested.update({header} & set(on_request))
 
 
+def uses_std(text: bytes) -> bool:
+    """Whether code has a name in std that NVRTC lacks, for which the prelude may read libcu++."""
+    return b"std::" in text and bool(re.search(rb"std::(?!move|forward|initializer_list)", text))
+
+
 def names_in(header: str) -> set[str]:
     """The public names that one of our headers has. Keywords are among them, which no error names."""
     with open(os.path.join(INCLUDE_DIR, header), "rb") as file:
