@@ -4,6 +4,7 @@ The key holds no path, so an entry survives a move of the environment or of the 
 """
 
 import os
+import sys
 
 from cudasnap._entry import (
     HEADERS,
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 # With these the binary names its headers by path, for a debugger or profiler to open.
 _DEBUG_OPTIONS = ("G", "g", "device-debug", "lineinfo", "generate-line-info", "gline-tables-only")
+_CUPY_HEADERS = os.sep.join(["cupy", "_core", "include"])
+_STANDARD_HEADERS = os.sep.join([os.path.dirname(__file__), "_compiler", "standard_headers", "include"])
 
 
 class CompilerKind:
@@ -102,6 +105,14 @@ def kind_of_file(rtc_path: str | None) -> CompilerKind | None:
     """The compiler that a library's file name shows it to be, if any."""
     name = os.path.basename(rtc_path or "").lower().removeprefix("lib")
     return next((kind for kind in _KINDS if name.startswith(kind.file_prefixes)), None)
+
+
+def _cupy_include_dirs() -> list[str]:
+    """The headers of the CuPy that `import` would give, if there is one."""
+    for entry in sys.path:
+        if isinstance(entry, str) and os.access(path := os.path.join(entry, _CUPY_HEADERS), os.F_OK):
+            return [os.path.abspath(path)]
+    return []
 
 
 class HeaderCopies:
@@ -219,6 +230,7 @@ class Request:
         follows_device: Whether a GPU chose the target, and not the caller.
         kind: NVRTC or HIPRTC.
         compiler: The library to compile with, and the toolkit's include directories.
+        supplement_dirs: The last include directories, which NVRTC gets only if the source needs them.
         include_dirs: Every include directory, in order.
         key: Everything but the headers that decides the result.
     """
@@ -236,6 +248,8 @@ class Request:
 
             if (release := Release.parse(self.compiler.version)) and release.minor is not None:
                 self.check_has_pch(release)
+        supplement_dirs = [*_cupy_include_dirs(), _STANDARD_HEADERS] if self.kind is NVRTC else []
+        self.supplement_dirs = [each for each in supplement_dirs if each not in job.include_dirs]
         self.include_dirs = self.include_dirs_with(self.bundle_dir())
         self.key = self._make_key()
 
@@ -268,7 +282,8 @@ class Request:
 
     def include_dirs_with(self, bundle: str | None) -> list[str]:
         bundled = [bundle, bundle + os.sep + "cccl"] if bundle else []
-        return list(dict.fromkeys([*self.job.include_dirs, *bundled, *self.compiler.include_dirs]))
+        toolkit_dirs = [*bundled, *self.compiler.include_dirs, *self.supplement_dirs]
+        return list(dict.fromkeys([*self.job.include_dirs, *toolkit_dirs]))
 
     def key_with_dirs(self) -> bytes:
         """A second key that includes the include directories.

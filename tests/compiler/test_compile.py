@@ -33,7 +33,6 @@ __global__ void k(int* x, __nv_fp8_e4m3* small) {
 """
 
 
-# 12.4 is left out: its cub includes the host's <cstdio>, which NVRTC does not have.
 @pytest.mark.parametrize("each", ["12.9", "13.0", "13"], indirect=True)
 def test_a_kernel_on_nvidias_libraries_compiles_and_is_cached(each):
     script = f"""
@@ -44,7 +43,7 @@ def test_a_kernel_on_nvidias_libraries_compiles_and_is_cached(each):
     assert run(each, script) == ["ELF", True]
 
 
-def test_all_but_cub_compiles_on_12_4(machine):
+def test_nvidias_libraries_compile_on_12_4(machine):
     machine.use(*wheels.CU124)
     start = """
         #include <cuda_fp8.h>
@@ -54,7 +53,7 @@ def test_all_but_cub_compiles_on_12_4(machine):
         __device__ void count(int& x) { cuda::atomic_ref<int, cuda::thread_scope_device>(x).fetch_add(1); }
         #define VALUE __CUDACC_VER_MINOR__ * 100"""
     assert [value(machine, start), value(machine, start)] == [(400, False), (400, True)]
-    assert "hint: util_debug.cuh needs the host's" in failure(machine, "BLOCK_SUM, arch=90")
+    assert failure(machine, "BLOCK_SUM, arch=90") is None  # its cub includes <cstdio>
 
 
 def test_nvrtc_alone_compiles_on_its_bundled_headers(machine):
@@ -217,7 +216,7 @@ def test_errors_give_the_users_line_and_the_wrong_name(each):
             ("namespace open {\n__global__ void k() {}", "k"),
             (SAXPY, ["saxpy", "saxpi"]),
             ('#include "mine.h"', ()),
-            ("#include <stdint.h>", ()),
+            ("#include <signal.h>", ()),
         ]
         result = [failure(cudasnap.compile, *job, arch=90) for job in jobs]
     """
@@ -229,7 +228,7 @@ def test_errors_give_the_users_line_and_the_wrong_name(each):
     assert "no kernel named 'saxpi'" in name
     assert "it declares saxpy" in name
     assert "include_dirs=" in header
-    assert "<cuda/std/cstdint>" in standard
+    assert "the host's standard library" in standard
 
 
 def test_an_overloaded_kernel_is_chosen_by_the_cast_that_the_error_gives(each):
@@ -246,10 +245,8 @@ def test_an_overloaded_kernel_is_chosen_by_the_cast_that_the_error_gives(each):
 
 def test_the_hint_for_a_missing_header_is_one_that_can_work(cu13):
     hints = {
-        "<stdbool.h>": "the host's standard library is not available: leave it out",
-        "<iostream>": "the host's standard library is not available: leave it out",
-        "<math.h>": "the host's standard library is not available: leave it out, or try <cuda/std/cmath>",
-        "<cuda.h>": "cuda.h needs the host's standard library: leave out the include that leads to it",
+        "<pthread.h>": "the host's standard library is not available: leave it out",
+        "<filesystem>": "the host's standard library is not available: leave it out",
         '"cuda_utils.h"': "if it is yours, pass its directory with include_dirs=",
     }
     script = f"result = [failure(cudasnap.compile, '#include ' + name, arch=90) for name in {list(hints)}]"

@@ -98,7 +98,8 @@ class _Attempt:
         self._result = self._run(invocation, cancellation, use_pch)
         path = backend.search_path(self._include_dirs, self._result.implicit_dirs)
         if self._result.reply.ok:
-            self._dependencies = Dependencies(job, self._files, path, self._result.trace)
+            supplemented = job._replace(options=(*invocation.supplements.options(), *job.options))
+            self._dependencies = Dependencies(supplemented, self._files, path, self._result.trace)
             if backend.request.follows_device or not users_headers.resolver.headers:
                 self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
         self.doubts = self._find_doubts(users_headers)

@@ -9,6 +9,7 @@ from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.resolver import SearchPath
 from cudasnap._compiler.paths import spelling_for_compiler
 from cudasnap._compiler.scratch import Scratch
+from cudasnap._compiler.standard_headers.supplements import uses_std
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import Failure, UnpackTask
 from cudasnap._entry import HEADERS, is_trusted, stamp
@@ -29,8 +30,8 @@ def unpack_if_needed(
 ) -> list[str]:
     """The include directories, with the bundled headers unpacked if this compile could use them."""
     graph = IncludeGraph(request.job, FileReads(), SearchPath([], []), lambda path: False)
-    tests_for_headers = any(b"__has_include" in text for text in graph.texts.values())
-    if not (graph.not_followed or graph.macro_includers or tests_for_headers):
+    may_need_headers = any(b"__has_include" in text or uses_std(text) for text in graph.texts.values())
+    if not (graph.not_followed or graph.macro_includers or may_need_headers):
         return request.include_dirs
 
     def fill(directory: str) -> None:

@@ -8,6 +8,7 @@ from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes, encode_options, working_dir
 from cudasnap._compiler.paths import Spellings
+from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
 from cudasnap._entry import is_lasting
@@ -42,7 +43,7 @@ class Invocation:
 
     Attributes:
         texts: The source and the headers in memory.
-        options: All but those for the trace and for precompiled headers.
+        supplements: What the compiler gets beyond the job. A run that fails may add to them.
     """
 
     def __init__(
@@ -62,10 +63,17 @@ class Invocation:
         self._spellings = Spellings()
         self._implicit_dirs: list[str] = []
         self.texts = backend.prepare_texts(users_headers)
-        self.options = [
-            *map(code_bytes, backend.target_options(compiler.info, target)),
-            *(b"-I" + self._spellings.for_compiler(directory) for directory in include_dirs),
-            *encode_options(backend.request.job.options, self._spellings.for_compiler),
+        self.supplements = Supplements(backend.request.supplement_dirs)
+        self.supplements.add_for_source(self.texts.source, users_headers.resolver)
+
+    @property
+    def options(self) -> list[bytes]:
+        """All but those for the trace and for precompiled headers."""
+        backend, spell = self._backend, self._spellings.for_compiler
+        return [
+            *map(code_bytes, backend.target_options(self._compiler.info, self._target)),
+            *(b"-I" + spell(directory) for directory in self.supplements.searched(self._include_dirs)),
+            *encode_options([*self.supplements.options(), *backend.request.job.options], spell),
         ]
 
     def run(self, cancellation: Cancellation, pch_dir: str | None) -> RunResult:
@@ -108,6 +116,9 @@ class Invocation:
         reply = self._send(task, cancellation)
         if not reply.ok and any(word in reply.log for word in self._backend.trace_option_words):
             task.trace_options = []
+            reply = self._send(task, cancellation)
+        while not reply.ok and self.supplements.add_for_errors(reply.log):
+            task.options = [*self.options, *pch_options]
             reply = self._send(task, cancellation)
         log = self._spellings.restore(reply.log)
         self._implicit_dirs = [
