@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Hashable
+from contextlib import suppress
 
 from cudasnap._compiler.includes.scan import leading_directives
 from cudasnap._compiler.includes.trace import Trace
@@ -45,8 +46,13 @@ class PchSet:
         files = self._list_files()
         if files == self._files:
             return True
-        if files is None or made_from is None:
+        if files is None:
             return False
+        if made_from is None:  # the run failed, perhaps after a second try with other options
+            for name in files.keys() - (self._files or {}).keys():
+                with suppress(OSError):
+                    os.unlink(os.path.join(self.directory, name))
+            return self._list_files() == self._files
         self._files, self.trace = files, trace
         self._made_from.stamps.update(made_from.stamps)
         self._made_from.contents.update(made_from.contents)
