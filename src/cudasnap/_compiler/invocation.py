@@ -11,7 +11,7 @@ from cudasnap._compiler.paths import Spellings
 from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
-from cudasnap._entry import is_lasting
+from cudasnap._entry import digest, is_lasting
 from cudasnap._signature.probe import PROBE_SOURCE, probe_expression
 
 
@@ -98,7 +98,6 @@ class Invocation:
         self, source: bytes, expressions: list[str], pch_dir: str | None, cancellation: Cancellation
     ) -> CompileReply:
         directory = self._spellings.for_compiler(pch_dir) if pch_dir else b""
-        pch_options = [b"--pch", b"--pch-dir=" + directory, b"--pch-verbose=false"] if pch_dir else []
         # The list goes to stderr, and the caller's own is not ours to redirect.
         listing_options = self._backend.search_list_options if self._compiler.is_worker else ()
         task = CompileTask(
@@ -106,7 +105,7 @@ class Invocation:
             self.texts.source_name,
             self.texts.headers,
             [code_bytes(expression) for expression in expressions],
-            [*self.options, *pch_options],
+            [*self.options, *self._pch_options(pch_dir)],
             [*self._backend.trace_options, *listing_options],
             self._backend.output_call(self._target),
             os.fsencode(working_dir()),
@@ -118,7 +117,7 @@ class Invocation:
             task.trace_options = []
             reply = self._send(task, cancellation)
         while not reply.ok and self.supplements.add_for_errors(reply.log):
-            task.options = [*self.options, *pch_options]
+            task.options = [*self.options, *self._pch_options(pch_dir)]
             reply = self._send(task, cancellation)
         log = self._spellings.restore(reply.log)
         self._implicit_dirs = [
@@ -128,6 +127,14 @@ class Invocation:
         if self._target.output == "ptx":
             reply.binary = reply.binary.rstrip(b"\0")
         return reply
+
+    def _pch_options(self, pch_dir: str | None) -> list[bytes]:
+        if pch_dir is None:
+            return []
+        # NVRTC 12 keeps one file in a directory, so a run with more supplements would overwrite it.
+        directory = os.path.join(pch_dir, digest(" ".join(self.supplements.options()).encode()))
+        os.makedirs(directory, exist_ok=True)
+        return [b"--pch", b"--pch-dir=" + self._spellings.for_compiler(directory), b"--pch-verbose=false"]
 
     def _send(self, task: CompileTask, cancellation: Cancellation) -> CompileReply:
         """Raises OSError if the compiler failed to read a file, whatever it made of that."""

@@ -20,7 +20,7 @@ class PchSet:
     """A private directory of precompiled headers, for the sources that start with the same directives.
 
     Attributes:
-        directory: Where the compiler keeps the files.
+        directory: Where the compiler keeps the files, in one subdirectory for each set of supplements.
         trace: The headers that are in those files, or None if the compiler did not list them.
         settled_doubts: The doubts about those headers that a second run has shown to be innocent.
     """
@@ -49,9 +49,9 @@ class PchSet:
         if files is None:
             return False
         if made_from is None:  # the run failed, perhaps after a second try with other options
-            for name in files.keys() - (self._files or {}).keys():
+            for path in files.keys() - (self._files or {}).keys():
                 with suppress(OSError):
-                    os.unlink(os.path.join(self.directory, name))
+                    os.unlink(path)
             return self._list_files() == self._files
         self._files, self.trace = files, trace
         self._made_from.stamps.update(made_from.stamps)
@@ -60,7 +60,8 @@ class PchSet:
 
     def _list_files(self) -> dict[str, bytes] | None:
         try:
-            return {entry.name: stamp(entry.path) for entry in os.scandir(self.directory)}
+            entries = [entry for each in os.scandir(self.directory) for entry in os.scandir(each)]
+            return {entry.path: stamp(entry.path) for entry in entries}
         except OSError:
             return None
 
