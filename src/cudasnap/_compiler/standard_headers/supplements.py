@@ -1,9 +1,12 @@
 """What NVRTC is given so that it accepts a source that was written for nvcc.
 
-A *supplement* is one of three things: the headers in `include/` and CuPy's, the names that nvcc declares with
-no include, and the option that makes unannotated functions device functions. Each could change the code of a
+A *supplement* is one of three things: further include directories, the names that nvcc declares with no
+include, and the option that makes unannotated functions device functions. Each could change the code of a
 source that compiles without it, through a `__has_include`, an `#ifndef M_PI` or an overload. So a compile
 starts with none, and is run again with those that its errors ask for.
+
+The directories are `include/`, which has the standard headers, CuPy's, and `substitutes/`, which has
+versions for NVRTC of two headers of the toolkit.
 """
 
 import os
@@ -20,9 +23,15 @@ INCLUDE_DIR = os.path.join(os.path.dirname(__file__), "include")
 _ALWAYS_IN_PRELUDE = ("limits.h", "math.h", "stddef.h", "stdio.h", "stdlib.h", "string.h")
 _C_ON_REQUEST = ("float.h", "stdint.h", "sys/types.h", "time.h")
 _CXX_ON_REQUEST = ("type_traits", "limits", "utility", "cudasnap/min_max.h")
+_HOST_AS_DEVICE = "cudasnap/host_as_device.h"
+
+_SUBSTITUTED = (b"cub/cub.cuh", b"thrust/complex.h")
+# These have unannotated functions, and take seconds to say so.
+_SLOW_TO_FAIL = ("cublasdx.hpp", "cufftdx.hpp", "cute/tensor.hpp")
 
 _MISSING_HEADER = r'open source file "([^"]+)"'
 _UNANNOTATED = "Consider using -default-device"
+_HOST_FUNCTION = "explicitly marked as a __host__ function"
 _UNKNOWN_GLOBAL = (
     r'error: (?:identifier|the global scope has no|more than one instance of overloaded function) "(\w+)"'
 )
@@ -33,19 +42,20 @@ class Supplements:
     """Those of one run of the compiler. A later run has all that an earlier one had.
 
     Attributes:
-        dirs: The include directories that are supplements. They are the last of the compile's.
+        dirs: The include directories that are supplements. There are none unless the compiler is NVRTC.
         has_default_device: Whether unannotated functions and variables belong to the device.
         has_headers: Whether those directories are searched, and our prelude is read ahead of the source.
         requested: The further headers that the prelude reads.
     """
 
-    __slots__ = ("dirs", "has_default_device", "has_headers", "requested")
+    __slots__ = ("_users_texts", "dirs", "has_default_device", "has_headers", "requested")
 
     def __init__(self, dirs: list[str]) -> None:
         self.dirs = dirs
         self.has_default_device = False
         self.has_headers = False
         self.requested: set[str] = set()
+        self._users_texts: list[bytes] = []
 
     def searched(self, include_dirs: list[str]) -> list[str]:
         """Those of a compile's include directories that the compiler is told of."""
@@ -56,44 +66,55 @@ class Supplements:
         options = ["-default-device"] if self.has_default_device else []
         if self.has_headers:
             macros = (re.sub(r"\W", "_", header).upper() for header in sorted(self.requested))
-            options += [
-                *(f"-D__CUDASNAP_NEEDS_{macro}" for macro in macros),
-                "--pre-include=cudasnap/prelude.h",
-            ]
+            options += [f"-D__CUDASNAP_NEEDS_{macro}" for macro in macros]
+            options.append("--pre-include=cudasnap/prelude.h")
         return options
 
     def add_for_source(self, source: bytes, resolver: IncludeResolver) -> None:
-        """Add the headers now if the source is sure to fail without them, which saves that run."""
+        """Add what the source is sure to fail without, which saves that run.
+
+        `resolver` has read the user's headers.
+        """
+        if not self.dirs:
+            return
+        self._users_texts = [source, *map(resolver.files.read, resolver.headers)]
         prefixes = tuple(directory + os.sep for directory in self.dirs)
         for name in _unconditional_includes(source):
             if (resolver.find(IN_INCLUDE_DIRS, name) or "").startswith(prefixes):
                 self._add_headers()
-                return
+            elif name in _SLOW_TO_FAIL:
+                self.has_default_device = True
 
     def add_for_errors(self, log: str) -> bool:
         """Add what the log of a failed run asks for. False if that is nothing new, so the failure stands."""
         if not self.dirs:
-            return False  # the compiler is not NVRTC
+            return False
         before = self.options()
         if _UNANNOTATED in log:
             self.has_default_device = True
         missing = re.search(_MISSING_HEADER, log)
         if missing and any(os.path.isfile(os.path.join(each, missing[1])) for each in self.dirs):
             self._add_headers()
+        # The errors of these headers are many, and do not name them. Nor do they say what else is needed.
+        if not self.has_headers and any(name in text for name in _SUBSTITUTED for text in self._users_texts):
+            self._add_headers()
+            return True
+        if _HOST_FUNCTION in log:
+            self._add_headers(_HOST_AS_DEVICE)
         self._add_names(set(re.findall(_UNKNOWN_GLOBAL, log)), _C_ON_REQUEST)
         self._add_names(set(re.findall(_UNKNOWN_IN_STD, log)), _C_ON_REQUEST + _CXX_ON_REQUEST)
         return self.options() != before
 
-    def _add_headers(self) -> None:
+    def _add_headers(self, *requested: str) -> None:
         # NVIDIA's headers that include the standard ones, such as cuda.h, have unannotated functions too.
         self.has_headers = self.has_default_device = True
+        self.requested.update(requested)
 
     def _add_names(self, names: set[str], on_request: tuple[str, ...]) -> None:
         for header in _ALWAYS_IN_PRELUDE + on_request:
             if names and (found := names & names_in(header)):
                 names -= found
-                self._add_headers()
-                self.requested.update({header} & set(on_request))
+                self._add_headers(*[header] if header in on_request else [])
 
 
 def uses_std(text: bytes) -> bool:

@@ -32,3 +32,7 @@
 #ifdef __CUDASNAP_NEEDS_CUDASNAP_MIN_MAX_H
 #include "min_max.h"
 #endif
+
+#ifdef __CUDASNAP_NEEDS_CUDASNAP_HOST_AS_DEVICE_H
+#include "host_as_device.h"
+#endif
