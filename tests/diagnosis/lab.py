@@ -12,6 +12,7 @@ import sys
 import venv
 import zipfile
 from pathlib import Path
+from subprocess import PIPE
 
 import cudasnap
 
@@ -183,11 +184,11 @@ class Lab:
         """The directory that holds a wheel's library alone."""
         return self.index / "built" / pin.replace("==", "-")
 
-    def run(self, *arguments, env=None, **options):
-        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, **options}
+    def run(self, *arguments, env=None, wrapper=(), **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": PIPE, "stderr": PIPE, "text": True, **options}
         env = self.machine.environ(**env or {})
         return subprocess.run(
-            [self.python, *arguments], env=env, cwd=self.machine.cwd, timeout=200, **options
+            [*wrapper, self.python, *arguments], env=env, cwd=self.machine.cwd, timeout=200, **options
         )
 
     def check(self, *arguments, **options):

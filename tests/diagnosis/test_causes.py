@@ -24,7 +24,9 @@ def test_an_old_library_is_named_with_its_symbol_and_what_torch_needs(lab):
 def test_a_library_that_fails_only_on_use_is_noticed(lab):
     lab.install("nvidia-cudnn-cu13==9.13.0")
     assert lab.run("-c", "import torch").returncode == 0
-    assert "nvidia-cudnn-cu13==9.24.0" in lab.report().errors["requirement-unmet"]["message"]
+    report = lab.report()
+    assert "nvidia-cudnn-cu13==9.24.0, and 9.13.0" in report.errors["requirement-unmet"]["message"]
+    assert "nvidia-cudnn-cu13==9.24.0" in report.commands[0]
     lab.assert_repaired()
 
 
@@ -42,6 +44,11 @@ def test_an_overwriting_wheel_that_something_requires_is_kept(lab):
     assert ["uninstall" in command for command in lab.report().commands] == [False]
 
 
+def link_to_nothing(path):
+    path.unlink()
+    path.symlink_to("/cleaned/cache/file")
+
+
 def flip_magic(path):
     path.write_bytes(b"\0" + path.read_bytes()[1:])
 
@@ -52,8 +59,9 @@ def flip_magic(path):
         (os.unlink, "files-missing"),
         (lambda path: os.truncate(path, 5000), "files-damaged"),  # which crashes the loader
         (flip_magic, "files-damaged"),
+        (link_to_nothing, "files-missing"),
     ],
-    ids=["deleted", "cut short", "same size"],
+    ids=["deleted", "cut short", "same size", "dangling link"],
 )
 def test_a_damaged_file_is_named_with_its_wheel(lab, damage, code):
     damage(lab.site / CUBLAS)
@@ -87,7 +95,7 @@ def test_a_variable_that_brings_in_an_unfit_library_is_named(lab, variable):
     assert (list(report.errors), report.commands) == (["variable-at-fault"], [])
     finding = report.errors["variable-at-fault"]
     assert (
-        finding["message"] == f"{variable} makes torch take {old}/libnccl.so.2 in place of {lab.site / NCCL}"
+        finding["message"] == f"{variable} makes torch load {old}/libnccl.so.2 in place of {lab.site / NCCL}"
     )
     assert finding["hint"].startswith(cure)
 
@@ -102,6 +110,46 @@ def test_a_variable_does_not_hide_a_second_fault(lab):
     lab.install("nvidia-cudnn-cu13==9.13.0")
     report = lab.report(env={"LD_LIBRARY_PATH": lab.built("nvidia-nccl-cu13==2.27.7")})
     assert set(report.errors) == {"variable-at-fault", "requirement-unmet"}
+
+
+def test_pythonpath_is_named_with_the_file_that_it_brought_in(lab):
+    (old := lab.machine.base / "old").mkdir()
+    (old / "helper.py").write_text("raise ImportError('built for another Python')")
+    (lab.site / "helper.py").write_text("")
+    kept = lab.machine.base / "kept"
+    report = lab.report(env={"PYTHONPATH": f"{old}:{kept}", "ON_IMPORT": "import helper"})
+    assert (list(report.errors), report.commands) == (["variable-at-fault"], [])
+    finding = report.errors["variable-at-fault"]
+    assert finding["message"] == f"PYTHONPATH makes torch load {old}/helper.py"
+    assert finding["hint"].startswith(f"export PYTHONPATH={kept}")
+
+
+def test_a_conda_environment_that_must_be_active_is_named(lab):
+    (lab.prefix / "conda-meta").mkdir()
+    report = lab.report(env={"ON_IMPORT": "os.environ['CONDA_PREFIX']"})
+    assert report.errors["variable-at-fault"]["hint"] == f"conda activate '{lab.prefix}'"
+
+
+def test_a_wheel_for_another_python_is_named(lab):
+    (lab.site / "torch-2.14.1.dist-info/WHEEL").write_text("Tag: cp37-cp37m-linux_x86_64\n")
+    report = lab.report(env={"ON_IMPORT": "import torch._C"})
+    assert "torch 2.14.1 was built for Python 3.7" in report.errors["build-for-other-python"]["message"]
+
+
+def test_a_tool_that_may_not_be_run_is_named(empty_lab):
+    files = {
+        "triton/__init__.py": "import os; os.execv(__path__[0] + '/bin/ptxas', ['ptxas'])",
+        "triton/bin/ptxas": "#!/bin/sh",
+    }
+    wheel(empty_lab.index, "triton", "3.0", files)
+    empty_lab.install("triton==3.0")
+    assert "ptxas is not executable" in empty_lab.report().errors["files-damaged"]["message"]
+
+
+def test_a_wheel_that_lost_its_record_is_written_over(lab):
+    (lab.site / CUBLAS).unlink()
+    (lab.site / "nvidia_cublas-13.1.1.dist-info/RECORD").unlink()
+    lab.assert_repaired()
 
 
 def test_a_file_named_like_the_framework_is_named(lab):
@@ -161,7 +209,7 @@ def test_a_compat_driver_that_is_refused_shows_in_the_drivers_verdict(lab, drive
     rows = {line.split()[0]: line for line in done.stdout.splitlines()}
     assert done.returncode == 1
     assert rows["driver"].split()[1] == "failed" and rows["torch"].split()[1] == "ok"
-    assert f"{compat}/libcuda.so.1" in rows["driver"]
+    assert f"{compat}/libcuda.so.1" in done.stderr
     assert f"take {compat} off LD_LIBRARY_PATH" in done.stderr
 
 
@@ -189,7 +237,7 @@ def test_an_old_nvjitlink_on_the_path_is_named_where_it_breaks_a_plain_load(empt
     old = lab.built("nvidia-nvjitlink-cu12==12.4.127")
     report = lab.report(env={"LD_LIBRARY_PATH": old})
     assert report.status["libraries"] == "ok"
-    expected = f"LD_LIBRARY_PATH makes a plain load of cusparse take {old}/libnvJitLink.so.12"
+    expected = f"LD_LIBRARY_PATH makes a plain load of cusparse load {old}/libnvJitLink.so.12"
     assert expected in report.notes["variable-at-fault"]["message"]
     same = lab.built("nvidia-nvjitlink-cu12==12.9.86")
     assert "variable-at-fault" not in lab.report(env={"LD_LIBRARY_PATH": same}).notes

@@ -3,9 +3,16 @@
 import json
 import os
 import pty
+import shutil
 
 import pytest
-from diagnosis.lab import CUBLAS, program, wheel
+from diagnosis.lab import CUBLAS, library, program, wheel
+from msgspec.structs import replace
+
+from cudasnap._diagnosis.cause import Cause, Change
+from cudasnap._diagnosis.environment import this_environment
+from cudasnap._diagnosis.installed import Installed
+from cudasnap._diagnosis.repair.plan import plan_repair
 
 
 @pytest.fixture
@@ -46,6 +53,35 @@ def test_an_installer_that_fails_ends_the_repair(lab):
     done = lab.check("--fix", "--yes", env={"PIP_FIND_LINKS": None})
     assert done.returncode == 1
     assert done.stderr.count("that command failed") == 1
+
+
+def test_nothing_is_removed_while_its_replacement_cannot_be_had(lab):
+    lab.install("nvidia-nccl-cu13==2.30.7", "nvidia-nccl-cu12==2.21.5")
+    before = lab.versions()
+    assert lab.check("--fix", "--yes", env={"PIP_FIND_LINKS": None}).returncode == 1
+    assert lab.versions() == before
+
+
+def test_a_read_only_environment_is_not_repaired(lab):
+    without_privilege = []
+    if os.getuid() == 0:
+        if not shutil.which("setpriv"):
+            pytest.skip("root can write anywhere, and there is no setpriv to stop that")
+        without_privilege = [shutil.which("setpriv"), "--bounding-set=-dac_override"]
+    lab.site.chmod(0o555)
+    done = lab.check("--fix", "--yes", wrapper=without_privilege)
+    lab.site.chmod(0o755)
+    assert done.returncode == 1
+    assert f"hint: {lab.site} cannot be written" in done.stderr and "running" not in done.stderr
+
+
+@pytest.mark.parametrize(("allowed", "is_refused"), [("", True), ("1", False)])
+def test_an_externally_managed_python_is_changed_only_where_its_user_allows(monkeypatch, allowed, is_refused):
+    monkeypatch.setenv("PIP_BREAK_SYSTEM_PACKAGES", allowed)
+    monkeypatch.setenv("UV_BREAK_SYSTEM_PACKAGES", allowed)
+    installed = Installed(replace(this_environment(), is_externally_managed=True, search_path=()))
+    repair = plan_repair([Cause("", "", change=Change(install=("nvidia-cublas",)))], [], installed)
+    assert repair.commands and ("externally managed" in (repair.obstacle or "")) == is_refused
 
 
 def test_the_pin_of_another_framework_is_never_broken(lab):
@@ -101,6 +137,18 @@ def test_a_conda_package_is_restored_by_conda(lab):
         }
         (meta / f"{name}-1-h0.json").write_text(json.dumps(record))
     program(lab.machine.root / "usr/bin", "micromamba")
+    remove, install = lab.report().commands
+    assert remove == ["micromamba", "remove", "--yes", "--prefix", str(lab.prefix), "--force", "libcublas"]
+    assert install[:2] + install[-2:] == ["micromamba", "install", "--no-deps", "libcublas=1=h0"]
+
+
+def test_a_conda_package_that_nothing_depends_on_is_restored_and_not_installed_again(empty_lab):
+    lab = empty_lab
+    lab.install("cupy-cuda13x==13.0.0")
+    (meta := lab.prefix / "conda-meta").mkdir()
+    library(lab.prefix / "lib", "libcudart.so.13", "")
+    for name, file in (("cuda-cudart", "lib/libcudart.so.13"), ("libcublas", "lib/libcublas.so.13")):
+        record = {"name": name, "version": "13.0.0", "build": "h0", "files": [file]}
+        (meta / f"{name}-13.0.0-h0.json").write_text(json.dumps(record))
     (command,) = lab.report().commands
-    assert command[:5] == ["micromamba", "install", "--yes", "--prefix", str(lab.prefix)]
-    assert "--force-reinstall" in command and command[-1] == "libcublas=1=h0"
+    assert "--force-reinstall" in command and command[-1] == "libcublas=13.0.0=h0"

@@ -2,6 +2,8 @@
 
 A row's actions are Python source. They run in order in one subprocess and share their variables. Each may use
 the names of `_diagnosis/child/tools.py`, and may leave a few words for the table in `result`.
+`distributions` lists the names that it is installed under, and `declared_major` is the CUDA major that
+those or its requirements give. The source must run on Python 3.8, and cannot import cudasnap.
 """
 
 import msgspec
@@ -37,6 +39,7 @@ class Consumer(msgspec.Struct, frozen=True, kw_only=True):
         extras: Its extras that bring CUDA wheels. Nothing records whether they were asked for, so what they
             require may be absent, but must be of the right version if present. `{major}` is its CUDA major.
         variables: The environment variables, besides the loader's, that can make it take a wrong file.
+        when_lacking: What the table says that it does without its optional components.
         actions: What to try. `built_for(...)` tells what it was built for.
     """
 
@@ -45,6 +48,7 @@ class Consumer(msgspec.Struct, frozen=True, kw_only=True):
     module: str = ""
     extras: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    when_lacking: str = "works"
     actions: tuple[Action, ...]
 
 
@@ -88,7 +92,7 @@ _JAX = Consumer(
     distributions=r"jax|jax-cuda\d+-(plugin|pjrt)",
     module="jax",
     extras=("cuda{major}", "with-cuda"),
-    variables=("CUDA_ROOT", "XLA_FLAGS"),
+    variables=("CUDA_ROOT", "XLA_FLAGS", "JAX_PLATFORMS"),
     actions=(
         _import("""
             import jax, jaxlib
@@ -125,7 +129,9 @@ _JAX = Consumer(
             "cudnn",
             """
             found, built = versions.cudnn_get_version(), versions.cudnn_build_version()
-            assert found // 100 >= built // 100, f"it needs cuDNN {built}, and finds {found or 'none'}"
+            assert found // 100 >= built // 100, (
+                f"it needs cuDNN {cudnn_release(built)} or later, and finds {cudnn_release(found)}"
+            )
             load_cudnn_parts()
             """,
         ),
@@ -141,9 +147,21 @@ _JAX = Consumer(
                 versions.cuda_device_count = count_devices
             """,
         ),
+        # XLA reads its flags, and JAX its platforms, only when the first backend starts.
+        Action(
+            "start its backends",
+            """
+            asked = (jax.config.jax_platforms or "").split(",")
+            others = [name for name in asked if name not in ("", "cuda", "gpu", "cpu")]
+            if has_gpu():
+                raise Absent("it is left to the run")
+            jax.config.update("jax_platforms", ",".join([*others, "cpu"]))
+            jax.devices()
+            """,
+        ),
         _run("""
             os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-            jax.config.update("jax_platforms", "cuda,cpu")
+            jax.config.update("jax_platforms", ",".join([*others, "cuda", "cpu"]))
             x = jax.device_put(jax.numpy.zeros((4, 4)), jax.devices("cuda")[0])
             assert float(jax.numpy.exp(x @ x).sum()) == 16
         """),
@@ -169,7 +187,9 @@ _CUPY = Consumer(
             """
             if int(cupy.__version__.split(".")[0]) >= 14:
                 from cuda.pathfinder import find_nvidia_header_directory
-                assert find_nvidia_header_directory("cudart"), "the CUDA headers were not found"
+                headers = find_nvidia_header_directory("cudart")
+                assert headers, "the CUDA headers were not found"
+                compile_with_loaded_nvrtc(os.path.join(headers, "cuda_fp16.h"))
             """,
             "headers cudart",
         ),
@@ -206,7 +226,7 @@ _NUMBA = Consumer(
 
 _TRITON = Consumer(
     name="triton",
-    distributions="(pytorch-)?triton",
+    distributions="(pytorch-)?triton|triton-windows",
     variables=("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
     actions=(
         _import("import triton, triton.language as tl"),
@@ -240,6 +260,7 @@ _TENSORFLOW = Consumer(
     distributions="tensorflow|tf-nightly",
     extras=("and-cuda",),
     variables=("XLA_FLAGS",),
+    when_lacking="works on the CPU",
     actions=(
         _import("""
             os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
@@ -247,18 +268,17 @@ _TENSORFLOW = Consumer(
             build = tf.sysconfig.get_build_info()
             if not build.get("is_cuda_build"):
                 raise Absent("this build has no CUDA")
-            built_for(build["cuda_version"], build.get("cuda_compute_capabilities", ()))
+            # Later releases leave the versions out, and only their requirements tell.
+            release = build.get("cuda_version", declared_major or 12)
+            built_for(release, build.get("cuda_compute_capabilities", ()))
+            cudnn = "libcudnn.so." + str(build.get("cudnn_version", 9)).split(".")[0]
             opener = os.path.join(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
         """),
         *(
             _load(name, f"load_as(opener, soname({name!r}))", is_optional=True)
             for name in ("cudart", "cublas", "cufft", "cusparse", "cusolver")
         ),
-        _load(
-            "cudnn",
-            "load_as(opener, 'libcudnn.so.' + str(build['cudnn_version']).split('.')[0]); load_cudnn_parts()",
-            is_optional=True,
-        ),
+        _load("cudnn", "load_as(opener, cudnn); load_cudnn_parts()", is_optional=True),
         _run("""
             if lacking:
                 raise Absent("it lacks libraries")
@@ -272,12 +292,22 @@ _TENSORFLOW = Consumer(
 _CTRANSLATE2 = Consumer(
     name="ctranslate2",
     distributions="ctranslate2",
+    when_lacking="works on the CPU",
     actions=(
         _import("""
             import ctranslate2, numpy
             built_for(12 if int(ctranslate2.__version__.split(".")[0]) >= 4 else 11)
         """),
         _load("cublas", "ctypes.CDLL(soname('cublas'))", is_optional=True),
+        # Some releases bring cuDNN's front library without the parts, which it opens by name.
+        _load(
+            "cudnn",
+            """
+            for front in bundled(ctranslate2, "libcudnn-*"):
+                ctypes.CDLL("libcudnn_ops_infer.so.8" if ".so.8" in front else "libcudnn_ops.so.9")
+            """,
+            is_optional=True,
+        ),
         _run("""
             if lacking:
                 raise Absent("it lacks libraries")

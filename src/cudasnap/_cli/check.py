@@ -2,16 +2,17 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from functools import partial
 
 from cudasnap._cli.messages import FAILED, print_message
-from cudasnap._cli.output import BOLD, GREEN, RED, YELLOW, print_json, print_styled
+from cudasnap._cli.output import BOLD, RED, YELLOW, print_json, print_styled
+from cudasnap._cli.verdict_table import VerdictTable
 from cudasnap._diagnosis.check import DEFAULT_TIMEOUT, NAMES, check
 from cudasnap._diagnosis.repair.installers import run_command, shell_line
-from cudasnap._diagnosis.report import Repair, Report, Verdict
+from cudasnap._diagnosis.report import Repair, Report
 from cudasnap.errors import BadValueError
 
-_STYLES = {"ok": GREEN, "partial": YELLOW, "absent": YELLOW, "failed": RED}
-_SUMMARY_WIDTH = 200
 # One fault can hide another, so a repair may be followed by a different one.
 _MOST_REPAIRS = 3
 
@@ -38,6 +39,9 @@ def _run(options: Namespace) -> int:
     ):
         if options.json:
             _print_repair("repair:", report.repair)
+        if report.repair.obstacle:
+            print_message("nothing was changed")
+            break
         if not (options.yes or _user_agrees()):
             break
         tried.append(report.repair)
@@ -52,26 +56,16 @@ def _run(options: Namespace) -> int:
 
 
 def _check(options: Namespace) -> Report:
-    report = check(
-        require=[name for names in options.require for name in names.split(",")],
-        cuda=options.cuda,
-        timeout=options.timeout,
-        on_verdict=None if options.json else _print_verdict,
-    )
-    if not options.json:
-        if options.verbose:
-            _print_logs(report)
-        _print_findings(report)
+    require = [name for names in options.require for name in names.split(",")]
+    run = partial(check, require=require, cuda=options.cuda, timeout=options.timeout)
+    if options.json:
+        return run()
+    with closing(VerdictTable()) as table:
+        report = run(on_start=table.start, on_verdict=table.add)
+    if options.verbose:
+        _print_logs(report)
+    _print_findings(report, is_verbose=options.verbose)
     return report
-
-
-def _print_verdict(verdict: Verdict) -> None:
-    summary = verdict.summary
-    if len(summary) > _SUMMARY_WIDTH:
-        summary = summary[:_SUMMARY_WIDTH] + "..."
-    print(f"{verdict.name:<13}", end="")
-    print_styled(f"{verdict.status:<8}", f" {verdict.version or '-':<13} {summary}", _STYLES[verdict.status])
-    sys.stdout.flush()
 
 
 def _print_logs(report: Report) -> None:
@@ -81,24 +75,33 @@ def _print_logs(report: Report) -> None:
         print_message(f"{heading}: {first}" if first else heading, *(f"    {line}" for line in rest))
 
 
-def _print_findings(report: Report) -> None:
-    if report.findings:
+def _print_findings(report: Report, *, is_verbose: bool) -> None:
+    failed = {verdict.name for verdict in report.verdicts if verdict.status == "failed"}
+    # Beside an error, what could be better about a consumer that works is only in the way.
+    findings = [
+        each
+        for each in report.findings
+        if is_verbose or report.ok or not each.consumers or not failed.isdisjoint(each.consumers)
+    ]
+    if findings:
         print_message("")
-    for severity, style, label, repair in (
-        ("note", YELLOW, "optional:", report.optional if report.ok else Repair()),
-        ("error", RED, "repair:", report.repair),
-    ):
-        for finding in report.findings:
+    for severity, style in (("note", YELLOW), ("error", RED)):
+        for finding in findings:
             if finding.severity == severity:
                 print_styled(f"{severity}:", f" {finding.message}", style, stderr=True)
                 if finding.hint:
                     print_styled("hint:", f" {finding.hint}", BOLD, stderr=True)
-        _print_repair(label, repair)
+    if report.ok:
+        _print_repair("optional:", report.optional)
+    else:
+        _print_repair("repair:", report.repair)
 
 
 def _print_repair(label: str, repair: Repair) -> None:
     for command in repair.commands:
         print_styled(label, f" {shell_line(command)}", BOLD, stderr=True)
+    if repair.obstacle:
+        print_styled("hint:", f" {repair.obstacle}", BOLD, stderr=True)
     if repair.project:
         print_styled("project:", f" {repair.project}", BOLD, stderr=True)
 
@@ -113,7 +116,7 @@ def _user_agrees() -> bool:
 
 def _run_repair(repair: Repair) -> bool:
     """Whether every command succeeded. None is run after one that fails."""
-    for command in repair.commands:
+    for command in (*repair.dry_runs, *repair.commands):
         print_message(f"running {shell_line(command)}")
         try:
             status = run_command(command)

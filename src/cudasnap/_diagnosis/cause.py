@@ -75,7 +75,8 @@ def changing(package: Package, code: str, message: str, change: Change) -> Cause
     if package.is_in_environment:
         return Cause(code, message, None, change, package=package.name)
     wanted = " ".join((*change.install, *change.restore)) or package.name
-    hint = f"{package.site} is not part of this environment: install {wanted} there"
+    verb = "install" if change.install else "reinstall"
+    hint = f"{package.site} is not part of this environment: {verb} {wanted} there"
     return Cause(code, message, hint, package=package.name)
 
 
@@ -87,4 +88,7 @@ def restoring(package: Package, code: str, message: str, *, remove: tuple[str, .
         return Cause(
             code, message, f"build and install {package.name} again from its source", package=package.name
         )
-    return changing(package, code, message, Change(restore=(package.exact_requirement,), remove=remove))
+    cause = changing(package, code, message, Change(restore=(package.exact_requirement,), remove=remove))
+    if "+" in package.exact_requirement.partition("==")[2] and not cause.hint:
+        return msgspec.structs.replace(cause, hint=f"the repair needs the index that {package} came from")
+    return cause

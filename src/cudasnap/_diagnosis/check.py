@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from cudasnap import _get_snapshot, _lookup
 from cudasnap._catalog.consumers import CONSUMERS, Action
-from cudasnap._catalog.index import BY_ID, load_order
-from cudasnap._diagnosis.cause import Cause, from_problem
-from cudasnap._diagnosis.evidence import records, variables
-from cudasnap._diagnosis.evidence.failure import Scene
+from cudasnap._catalog.index import BY_ID, SPECS, load_order
+from cudasnap._diagnosis.cause import Cause, Change, from_problem
+from cudasnap._diagnosis.environment import Environment, this_environment
+from cudasnap._diagnosis.evidence import conda, records, variables
 from cudasnap._diagnosis.frameworks import find_frameworks
 from cudasnap._diagnosis.installed import Installed
 from cudasnap._diagnosis.judge import Judgement
 from cudasnap._diagnosis.repair.plan import plan_repair, respect_pins
 from cudasnap._diagnosis.report import Report, Verdict
+from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
 from cudasnap._diagnosis.trial import Trial, run_trials
 from cudasnap.errors import BadValueError
@@ -25,6 +26,12 @@ NAMES = (*(consumer.name for consumer in CONSUMERS), *OWN_NAMES)
 DEFAULT_TIMEOUT = 120.0
 _LONGEST_TIMEOUT = 86400
 _OTHER_NAMES = {"gpu": "driver", "nvcc": "builds", "nvrtc": "kernels", "numba": "numba-cuda"}
+# By library and CUDA major, the number in its file's name, where that is not the major itself.
+_SONAME_NUMBERS = {
+    spec.name: {major: number for number, majors in spec.soname_majors.items() for major in majors}
+    for spec in SPECS
+    if isinstance(spec.soname_majors, dict)
+}
 
 
 def check(
@@ -32,6 +39,7 @@ def check(
     require: str | Iterable[str] = (),
     cuda: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    on_start: Callable[[tuple[str, ...]], object] | None = None,
     on_verdict: Callable[[Verdict], object] | None = None,
 ) -> Report:
     """Try each installed consumer of CUDA, and report what is broken, why, and how to repair it.
@@ -43,6 +51,7 @@ def check(
             what is absent passes. With no framework installed, "kernels" is always required.
         cuda: The CUDA release of the set to check, as for `get_snapshot`.
         timeout: The seconds after which a subprocess counts as hung.
+        on_start: Called with the names of the verdicts, in their order, before any is tried.
         on_verdict: Called with each verdict as soon as it is known.
 
     Raises:
@@ -51,12 +60,14 @@ def check(
     required = _required_names(require)
     if not (math.isfinite(timeout) and 0 < timeout <= _LONGEST_TIMEOUT):
         raise BadValueError(f"timeout is {timeout!r}", f"give seconds, above 0 and up to {_LONGEST_TIMEOUT}")
-    scene = _survey(cuda, timeout)
+    scene = _survey(this_environment(), cuda, timeout)
     if not scene.frameworks:
         required.add("kernels")
     subjects = list_subjects(scene)
     unlisted = required - {subject.name for subject in subjects} - {"libraries"}
     subjects += [Subject(name=name, lack="it is not installed") for name in sorted(unlisted)]
+    if on_start:
+        on_start(tuple(subject.name for subject in subjects))
 
     by_name = {}
     with closing(_judge_all(subjects, required, cuda, scene)) as each_judgement:
@@ -67,6 +78,7 @@ def check(
     judgements = [by_name[subject.name] for subject in subjects]
 
     causes = [cause for judgement in judgements for cause in judgement.find_causes()]
+    causes = [each for cause in causes for each in conda.or_damage(cause, scene.environment.prefix)]
     causes = [respect_pins(cause, scene.frameworks) for cause in _merge([*causes, *_other_notes(scene)])]
     errors = [cause for cause in causes if cause.severity == "error"]
     notes = [cause for cause in causes if cause.severity == "note" and not _is_superseded(cause, errors)]
@@ -93,9 +105,9 @@ def _required_names(require: str | Iterable[str]) -> set[str]:
     return names
 
 
-def _survey(cuda: str | None, timeout: float) -> Scene:
+def _survey(environment: Environment, cuda: str | None, timeout: float) -> Scene:
     _lookup.forget_entries()  # the subprocesses see the disk as it is now, and so must this process
-    scene = Scene(_get_snapshot.snapshot_of(_lookup.current_entry(cuda)), Installed(), (), timeout)
+    scene = Scene(_get_snapshot.snapshot_of(_lookup.current_entry(cuda)), Installed(environment), (), timeout)
     return replace(scene, frameworks=tuple(find_frameworks(scene.installed, scene.major)))
 
 
@@ -109,8 +121,9 @@ def _judge_all(
         if framework := subject.framework:
             names = [package.name for package in framework.distributions]
             given |= {"module": framework.consumer.module, "distributions": names}
+            given |= {"declared_major": framework.major, "soname_numbers": _SONAME_NUMBERS}
         if subject.actions:
-            trials[Trial(subject.name, subject.actions, given)] = subject
+            trials[Trial(subject.name, scene.environment, subject.actions, given)] = subject
         else:
             yield Judgement(subject, None, subject.name in required, scene)
     with closing(run_trials(list(trials), scene.timeout)) as outcomes:
@@ -120,21 +133,29 @@ def _judge_all(
 
 def _other_notes(scene: Scene) -> Iterator[Cause]:
     """What is odd, though no trial failed of it."""
-    wheels = records.damaged_wheels(
+    damage = records.damaged_wheels(
         scene.installed.cuda_wheels, scene.installed, scene.major, records.is_library
     )
+    wheels = (respect_pins(cause, scene.frameworks) for cause in damage)
     problems = (
         from_problem(each, scene.installed) for each in scene.snapshot.problems if not is_accounted_for(each)
     )
     for cause in (*wheels, *problems, *_plain_load_faults(scene)):
-        yield replace(cause, severity="note")
+        # Where both wheels are wanted, putting back the files of one only takes them from the other.
+        is_contested = cause.code == "files-overwritten" and not cause.change.remove
+        yield replace(cause, severity="note", change=Change() if is_contested else cause.change)
 
 
 def _plain_load_faults(scene: Scene) -> Iterator[Cause]:
     """The set's libraries that a variable breaks for a program which does not load what they need first."""
     shadowed = variables.search_path_copies(scene.snapshot)
     trials = [
-        Trial(f"a plain load of {each.name}", (Action("load", "ctypes.CDLL(path)"),), {"path": each.path})
+        Trial(
+            f"a plain load of {each.name}",
+            scene.environment,
+            (Action("load", "ctypes.CDLL(path)"),),
+            {"path": each.path},
+        )
         for each in scene.snapshot.components
         if each.kind == "library" and any(spec.name in shadowed for spec in load_order(BY_ID[each.id])[:-1])
     ]

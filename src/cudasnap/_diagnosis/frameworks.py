@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 
 import msgspec
 
@@ -37,7 +36,7 @@ def find_frameworks(installed: Installed, set_major: int | None) -> list[Framewo
         own = tuple(
             package for name, package in sorted(installed.packages.items()) if pattern.fullmatch(name)
         )
-        if own or _is_on_path(consumer.module):
+        if own or _is_on_path(consumer.module, installed.environment.search_path):
             major = max(filter(None, (major_in_name(each.name) for each in own)), default=set_major)
             extras = [extra.format(major=major) for extra in consumer.extras]
             needs = tuple(need for package in own for need in installed.needs_of(package, extras))
@@ -47,8 +46,5 @@ def find_frameworks(installed: Installed, set_major: int | None) -> list[Framewo
     return frameworks
 
 
-def _is_on_path(module: str) -> bool:
-    entries = (entry for entry in sys.path if isinstance(entry, str))
-    return bool(module) and any(
-        os.path.isfile(os.path.join(entry, module, "__init__.py")) for entry in entries
-    )
+def _is_on_path(module: str, entries: tuple[str, ...]) -> bool:
+    return bool(module) and any(os.path.isfile(os.path.join(each, module, "__init__.py")) for each in entries)

@@ -4,12 +4,11 @@ import csv
 import json
 import os
 import re
-import site
-import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from importlib.metadata import PathDistribution
+from pathlib import Path
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,9 +16,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from cudasnap._catalog.index import SPECS
+from cudasnap._diagnosis.environment import Environment
 
 _RECORD_DIR = re.compile(r"(\w[\w.]*?)(?:-([0-9][^-]*))?(?:-py[0-9.]+)?\.(?:dist|egg)-info")
 _MAJOR_SUFFIX = re.compile(r"-(?:cu|cuda)(1[0-9])x?(?=-|$)")
+# What importlib.metadata raises, in one release or another, for a METADATA that is absent or damaged.
+_UNREADABLE = (OSError, ValueError, TypeError, KeyError)
 _CATALOG_WHEELS = frozenset(spec.package.wheel for spec in SPECS)
 
 
@@ -33,8 +35,12 @@ def major_in_name(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def without_major(name: str) -> str:
+    return _MAJOR_SUFFIX.sub("", name)
+
+
 def is_cuda_wheel(name: str) -> bool:
-    return name == "cuda-toolkit" or _MAJOR_SUFFIX.sub("", name) in _CATALOG_WHEELS
+    return name == "cuda-toolkit" or without_major(name) in _CATALOG_WHEELS
 
 
 class RecordedFile(msgspec.Struct, frozen=True):
@@ -47,19 +53,22 @@ class RecordedFile(msgspec.Struct, frozen=True):
 class Package:
     """One installed distribution. `record` is its dist-info directory."""
 
-    def __init__(self, name: str, version: str | None, record: str) -> None:
+    def __init__(self, name: str, version: str | None, record: str, environment: Environment) -> None:
         self.name = name
+        self.environment = environment
         self.record = record
         self.site = os.path.dirname(record)
-        self.version = version or next(iter(self._headers("Version")), "0")
+        self.version = version or self._version_in_metadata()
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        parsed = []
-        for line in self._headers("Requires-Dist"):
+        lines, parsed = [], []
+        with suppress(*_UNREADABLE):
+            lines = PathDistribution(Path(self.record)).requires or []
+        for line in lines:
             with suppress(InvalidRequirement):
                 parsed.append(Requirement(line))
         return parsed
@@ -73,6 +82,11 @@ class Package:
             for path, digest, size in rows
             if size.isdecimal() and int(size) and not path.startswith("..") and not path.endswith(".pyc")
         }
+
+    @property
+    def has_record(self) -> bool:
+        """Whether an installer can tell which files are this package's."""
+        return os.path.isfile(os.path.join(self.record, "RECORD")) or self.record.endswith(".egg-info")
 
     @cached_property
     def installer(self) -> str:
@@ -90,10 +104,13 @@ class Package:
     @property
     def is_in_environment(self) -> bool:
         """Whether this interpreter's installer would change it, unlike a package on PYTHONPATH."""
-        own = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
-        if sys.prefix == sys.base_prefix:
-            own.append(site.getusersitepackages())
-        return os.path.realpath(self.site) in map(os.path.realpath, own)
+        return os.path.realpath(self.site) in map(os.path.realpath, self.environment.sites)
+
+    @property
+    def only_python(self) -> str | None:
+        """The one release of Python that it was compiled for, such as "3.12". None if it suits several."""
+        minors = re.findall(r"(?m)^Tag: cp3([0-9]+)-cp3", self._read("WHEEL"))
+        return f"3.{minors[0]}" if len(set(minors)) == 1 else None
 
     def satisfies(self, requirement: Requirement) -> bool:
         try:
@@ -101,9 +118,11 @@ class Package:
         except InvalidVersion:
             return True
 
-    def _headers(self, name: str) -> list[str]:
-        text = self._read("METADATA") or self._read("PKG-INFO")
-        return re.findall(rf"(?m)^{name}: *(.+)$", text.partition("\n\n")[0])
+    def _version_in_metadata(self) -> str:
+        try:
+            return PathDistribution(Path(self.record)).version or "0"
+        except _UNREADABLE:
+            return "0"
 
     def _read(self, name: str) -> str:
         try:
@@ -120,19 +139,23 @@ class Need(msgspec.Struct, frozen=True, eq=False):
         framework: The distribution from which the chain of requirements starts.
         requirement: What is required.
         installed: The package of that name, if there is one.
-        is_optional: Whether it comes from an extra that may not have been asked for.
+        extra: The framework's extra that it comes from, which may not have been asked for. Empty if none.
         is_binding: False below a package of the wrong version, since the right one may require otherwise.
     """
 
     framework: Package
     requirement: Requirement
     installed: Package | None
-    is_optional: bool
+    extra: str
     is_binding: bool
 
     @property
     def name(self) -> str:
         return canonical(self.requirement.name)
+
+    @property
+    def is_optional(self) -> bool:
+        return bool(self.extra)
 
     @property
     def text(self) -> str:
@@ -150,11 +173,11 @@ class Need(msgspec.Struct, frozen=True, eq=False):
 class Installed:
     """The packages that `import` would find, by canonical name."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
         self.packages: dict[str, Package] = {}
-        for entry in reversed(sys.path):
-            if isinstance(entry, str):
-                self.packages |= _packages_in(os.path.abspath(entry))
+        for entry in reversed(environment.search_path):
+            self.packages |= _packages_in(os.path.abspath(entry), environment)
 
     @property
     def cuda_wheels(self) -> list[Package]:
@@ -187,15 +210,15 @@ class Installed:
         """All that a framework requires, directly or not."""
         needs = []
         visited = set()
-        for is_optional, extras in ((False, [""]), (True, optional_extras)):
-            pending = [(framework, extra, True) for extra in extras]
+        for own_extra in ("", *optional_extras):
+            pending = [(framework, own_extra, True)]
             for package, extra, is_binding in pending:
                 if (package.name, extra) in visited:
                     continue
                 visited.add((package.name, extra))
                 for requirement in _requirements_for(package, extra):
                     found = self.packages.get(canonical(requirement.name))
-                    needs.append(Need(framework, requirement, found, is_optional, is_binding))
+                    needs.append(Need(framework, requirement, found, own_extra, is_binding))
                     if found:
                         binds = is_binding and found.satisfies(requirement)
                         pending += [(found, each, binds) for each in ("", *sorted(requirement.extras))]
@@ -206,20 +229,20 @@ def _requirements_for(package: Package, extra: str) -> Iterator[Requirement]:
     """What one extra adds. The empty name gives what the package always requires."""
     for requirement in package.requirements:
         with suppress(ValueError, LookupError):  # a marker that cannot be evaluated
-            marker = requirement.marker
-            always = marker is None or marker.evaluate({"extra": ""})
-            if (not always and marker and marker.evaluate({"extra": extra})) if extra else always:
+            marker, values = requirement.marker, package.environment.markers
+            always = marker is None or marker.evaluate({**values, "extra": ""})
+            if (not always and marker and marker.evaluate({**values, "extra": extra})) if extra else always:
                 yield requirement
 
 
-def _packages_in(directory: str) -> dict[str, Package]:
+def _packages_in(directory: str, environment: Environment) -> dict[str, Package]:
     try:
         names = sorted(os.listdir(directory))
     except (OSError, ValueError):
         return {}
     by_name: dict[str, list[Package]] = {}
     for match in filter(None, map(_RECORD_DIR.fullmatch, names)):
-        package = Package(canonical(match[1]), match[2], os.path.join(directory, match[0]))
+        package = Package(canonical(match[1]), match[2], os.path.join(directory, match[0]), environment)
         by_name.setdefault(package.name, []).append(package)
     # Copying one environment over another leaves two records. The files tell which of them is true.
     return {name: max(all_, key=_share_intact) if all_[1:] else all_[0] for name, all_ in by_name.items()}

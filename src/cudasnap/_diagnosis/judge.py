@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from cudasnap._diagnosis.cause import Cause, Change, from_problem
-from cudasnap._diagnosis.evidence.failure import Scene, is_excused, why_failed, why_lacking
+from cudasnap._diagnosis.evidence.failure import is_excused, why_failed, why_lacking
 from cudasnap._diagnosis.evidence.libraries import components_not_found
 from cudasnap._diagnosis.evidence.requirements import unmet_requirements
 from cudasnap._diagnosis.evidence.variables import foreign_files
 from cudasnap._diagnosis.installed import is_cuda_wheel
 from cudasnap._diagnosis.report import Severity, Status, Step, Verdict
+from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import Subject
 from cudasnap._diagnosis.trial import Outcome
 
@@ -63,9 +64,9 @@ class Judgement:
         if subject.lack:
             return "partial", subject.lack
         if self._lacking:
-            return "partial", "works, but lacks " + ", ".join(
-                dict.fromkeys(spec.name for spec in self._lacking)
-            )
+            names = ", ".join(dict.fromkeys(spec.name for spec in self._lacking))
+            works = subject.framework.consumer.when_lacking if subject.framework else "works"
+            return "partial", f"{works}, but lacks {names}"
         if last.status == "ok" and last.action.needs_gpu:
             return "ok", "runs on the GPU"
         if last.status == "ok" and last.action.name == "launch":
@@ -106,8 +107,8 @@ class Judgement:
         elif subject.problems and not subject.actions:
             return
         elif subject.remedy:
-            # The table has said that there is no driver or nvcc, and most people want none.
-            if self._is_required or subject.name == "kernels":
+            # The table has said what is absent, and most people want no more than what they installed.
+            if self._is_required or self._status == "partial":
                 yield subject.remedy
         elif self._status == "absent" and self._is_required:
             hint = _HINTS.get(subject.name, f"install {subject.name}'s build for CUDA")
@@ -120,4 +121,5 @@ class Judgement:
             needs = [need for need in framework.needs if is_cuda_wheel(need.name) and need.installed]
             for cause in unmet_requirements(needs):
                 yield replace(cause, hint=None, change=Change(), package="")
-            yield from foreign_files(self._outcome, self._scene.snapshot)
+            if self._scene.major_of(self._outcome) == self._scene.major:
+                yield from foreign_files(self._outcome, self._scene.snapshot)

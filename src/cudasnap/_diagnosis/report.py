@@ -67,10 +67,15 @@ class Repair(msgspec.Struct, frozen=True):
     Attributes:
         commands: The arguments of each command, in the order to run them. Empty if there is nothing to run.
         project: For an environment that a lock file governs, what to change in the project too. Else None.
+        obstacle: Why the commands cannot be run as things are, such as a read-only environment. Else None.
+        dry_runs: Commands that change nothing and must succeed first, so that no package is removed while
+            its replacement cannot be had.
     """
 
     commands: tuple[tuple[str, ...], ...] = ()
     project: str | None = None
+    obstacle: str | None = None
+    dry_runs: tuple[tuple[str, ...], ...] = ()
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

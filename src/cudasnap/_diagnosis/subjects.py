@@ -9,9 +9,9 @@ from cudasnap._catalog.consumers import Action
 from cudasnap._catalog.index import BY_ID, load_order
 from cudasnap._catalog.sets import NVCC_SET, NVRTC_SET
 from cudasnap._diagnosis.cause import Cause, advised, from_problem
-from cudasnap._diagnosis.evidence.failure import Scene
 from cudasnap._diagnosis.frameworks import Framework
 from cudasnap._diagnosis.installed import Package
+from cudasnap._diagnosis.scene import Scene
 from cudasnap._model.messages import blocker, installer
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
 from cudasnap._model.snapshot import Component
@@ -60,6 +60,7 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def list_subjects(scene: Scene) -> list[Subject]:
+    """In the order of the table. The frameworks are the slowest to try, so they come last."""
     frameworks = [
         Subject(
             name=each.consumer.name,
@@ -72,7 +73,7 @@ def list_subjects(scene: Scene) -> list[Subject]:
         for each in scene.frameworks
     ]
     own = [_driver(scene), _kernels(scene), _builds(scene), _libraries(scene)]
-    return [*frameworks, *(each for each in own if each.actions or each.lack or each.problems)]
+    return [*(each for each in own if each.actions or each.lack or each.problems), *frameworks]
 
 
 def is_accounted_for(problem: Problem) -> bool:
@@ -211,11 +212,14 @@ def _libraries(scene: Scene) -> Subject:
         and BY_ID[each.id].family == "cuda"
         and BY_ID[each.id] not in for_kernels
     ]
+    more = len(components[3:])
     load = "import cudasnap\ncudasnap.load_library({!r}, cuda=cuda)"
     return Subject(
         name="libraries",
         actions=tuple(Action(f"load {each.name}", load.format(each.name)) for each in components),
-        success=f"{len(components)} of the set load",
+        success="loads "
+        + ", ".join(each.name for each in components[:3])
+        + (f" and {more} more" if more else ""),
         problems=_errors_of("libraries", scene),
         packages=_wheels_of(list(components), scene),
     )

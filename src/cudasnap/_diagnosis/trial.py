@@ -14,13 +14,10 @@ from typing import Any, Literal
 import msgspec
 
 from cudasnap._catalog.consumers import Action
-from cudasnap._compiler.workers.process import find_interpreters
+from cudasnap._diagnosis.environment import Environment
 from cudasnap._diagnosis.loader_trace import LoaderTrace, read_trace, tracing_variables
-from cudasnap.errors import CudaSnapError
 
-_START = (
-    "import sys; _, job, *sys.path[:] = sys.argv; from cudasnap._diagnosis.child.main import main; main(job)"
-)
+_MAIN = os.path.join(os.path.dirname(__file__), "child", "main.py")
 _POLL_SECONDS = 0.01
 _LOG_BYTES = 1 << 14
 
@@ -30,12 +27,14 @@ class Trial(msgspec.Struct, frozen=True, eq=False):
 
     Attributes:
         name: The consumer's name.
+        environment: Where to run it.
         actions: What to do, in order.
         given: Variables that the actions' code can read.
         changes: Environment variables to set, or with None to remove.
     """
 
     name: str
+    environment: Environment
     actions: tuple[Action, ...]
     given: Mapping[str, object] = {}
     changes: Mapping[str, str | None] = {}
@@ -117,14 +116,14 @@ class _Run:
         self._deadline = time.monotonic() + timeout
         self._is_stopped = False
         job = {"actions": msgspec.to_builtins(trial.actions), "given": trial.given, "timeout": timeout}
+        job["search_path"] = _search_path(trial)
         with open(self._path("job"), "w", encoding="ascii") as file:
             json.dump(job, file)
         env = {**os.environ, **tracing_variables(self._path("trace")), **trial.changes}
         flags = ["-B"] if sys.dont_write_bytecode else []
-        search_path = [entry for entry in sys.path if isinstance(entry, str)]
         with open(self._path("log"), "wb") as log:
             self._process = subprocess.Popen(
-                [_interpreter(), *flags, "-c", _START, self._directory, *search_path],
+                [trial.environment.python, *flags, _MAIN, self._directory],
                 env={name: value for name, value in env.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -176,6 +175,8 @@ class _Run:
             summary = f"it ended the process with exit status {exit_status}"
         log = self._read("log")[-_LOG_BYTES:]
         last_words = log.strip().splitlines()[-3:]
+        if last_words and exit_status is not None and exit_status > 0:
+            summary += f": {last_words[-1]}"
         stack = self._read("stack")
         return Result(action, "failed", summary, (summary, *last_words), log=log + stack)
 
@@ -190,11 +191,14 @@ class _Run:
             return ""
 
 
-def _interpreter() -> str:
-    candidates = find_interpreters()
-    if not candidates:
-        raise CudaSnapError(
-            "a check needs subprocesses, and this program has no Python to start",
-            "run `snapshot check` in the environment instead",
-        )
-    return candidates[-1]  # the environment's own, where there is one, so that its .pth files apply
+def python_path(variables: Mapping[str, str | None]) -> list[str]:
+    """The directories in PYTHONPATH."""
+    value = variables.get("PYTHONPATH")
+    return [os.path.abspath(entry) for entry in value.split(os.pathsep)] if value else []
+
+
+def _search_path(trial: Trial) -> list[str]:
+    """The environment's `sys.path`, less what the trial takes out of PYTHONPATH."""
+    dropped = set(python_path(os.environ)) - set(python_path({**os.environ, **trial.changes}))
+    dropped -= set(trial.environment.sites)
+    return [entry for entry in trial.environment.search_path if entry not in dropped]

@@ -33,10 +33,10 @@ def upgrade(old: Candidate, release: Release | None, platform: str, *, like: Can
 def reinstall(damaged: Candidate) -> Advice:
     """How to restore a damaged file."""
     # The name of an installer's record starts with the package's: nvidia_nccl_cu12-2.21.5.dist-info.
-    record = os.path.basename(damaged.record or "")
+    directory, record = os.path.split(damaged.record or "")
     package, separator, _ = record.rpartition(f"-{damaged.version}")
     if separator and damaged.version:
-        if record.endswith(".json"):
+        if os.path.basename(directory) == "conda-meta":
             return reinstall_advice(package, damaged.version, "conda")
         if damaged.source == "wheel":
             return reinstall_advice(package.replace("_", "-"), damaged.version, "pip")

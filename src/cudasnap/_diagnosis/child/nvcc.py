@@ -59,7 +59,7 @@ def build_program(cuda: str | None) -> str:
             hint=_next_step(done.stdout),
             details=[f"  {line}" for line in done.stdout.strip().splitlines()[:LOG_LINES]],
         )
-    return "nvcc compiled a kernel and linked it with the runtime and the driver"
+    return "compiled and linked a program"
 
 
 def _next_step(log: str) -> str:

@@ -1,7 +1,7 @@
 """The actions of the `driver` and `kernels` verdicts. Each returns a few words on what it did."""
 
 from cudasnap import _compile
-from cudasnap._diagnosis.child.tools import Absent
+from cudasnap._diagnosis.child.tools import Absent, is_gpu_busy
 from cudasnap._job import Job
 from cudasnap._load import load_library
 from cudasnap._lookup import find_library
@@ -45,4 +45,9 @@ def launch(cuda: str | None) -> str:
         start_driver()
     except LaunchError:
         raise Absent("the driver does not start") from None
-    return selftest.run(_compile.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])
+    try:
+        return selftest.run(_compile.compile(selftest.SOURCE, selftest.NAME, cuda=cuda)[selftest.NAME])
+    except LaunchError as error:
+        if is_gpu_busy(error):
+            raise Absent("the GPU is busy") from None
+        raise

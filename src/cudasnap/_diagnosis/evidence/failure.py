@@ -4,41 +4,25 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
-from cudasnap._catalog.advice import install_advice
 from cudasnap._catalog.index import BY_ID, Spec
 from cudasnap._catalog.releases import MAJORS
-from cudasnap._diagnosis.cause import Cause, Change, advised, restoring
-from cudasnap._diagnosis.evidence import libraries, records
+from cudasnap._diagnosis.cause import Cause, Change
+from cudasnap._diagnosis.evidence import absence, conda, libraries, records
 from cudasnap._diagnosis.evidence.hardware import unfit_hardware
 from cudasnap._diagnosis.evidence.requirements import (
     build_for_other_major,
+    builds_for_other_python,
     undeclared_imports,
     unmet_requirements,
 )
 from cudasnap._diagnosis.evidence.variables import blame_variables, foreign_files
 from cudasnap._diagnosis.frameworks import Framework
-from cudasnap._diagnosis.installed import Installed, Need, Package, major_in_name
+from cudasnap._diagnosis.installed import Installed, Package, major_in_name
+from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.trial import Outcome, Result
-from cudasnap._model.messages import installer
-from cudasnap._model.snapshot import Snapshot
 from cudasnap._release import Release
-
-
-class Scene(msgspec.Struct, frozen=True):
-    """What is known before anything is run. `timeout` is the seconds that each trial may take."""
-
-    snapshot: Snapshot
-    installed: Installed
-    frameworks: tuple[Framework, ...]
-    timeout: float
-
-    @property
-    def major(self) -> int | None:
-        release = Release.parse(self.snapshot.cuda or self.snapshot.advised)
-        return release.major if release else None
 
 
 def is_excused(failure: Result, outcome: Outcome, scene: Scene) -> bool:
@@ -48,22 +32,36 @@ def is_excused(failure: Result, outcome: Outcome, scene: Scene) -> bool:
         return not outcome.trial.given["has_driver"]
     if not (failure.action.is_optional and specs):
         return False
-    major = _major(outcome, scene)
+    major = scene.major_of(outcome)
     wheels = [wheel for spec in specs for wheel in libraries.wheels_with(spec, major, scene.installed)]
+    if any(_is_of_wrong_version(wheel, outcome, scene) for wheel in wheels):
+        return False
+    names = [name for spec in specs for name in spec.package.conda]
+    if any(conda.damaged_packages(scene.environment.prefix, names=names)):
+        return False
     return not any(records.damaged_wheels(wheels, scene.installed, major, records.is_library))
+
+
+def _is_of_wrong_version(wheel: Package, outcome: Outcome, scene: Scene) -> bool:
+    """Whether the framework names other versions of a wheel, and no other package accounts for this one."""
+    framework = scene.framework(outcome.trial.name)
+    is_unmet = framework and any(need.installed is wheel and need.is_unmet for need in framework.needs)
+    return bool(is_unmet) and not scene.installed.is_required(wheel.name)
 
 
 def why_failed(
     outcome: Outcome, framework: Framework | None, own: Sequence[Package], scene: Scene
 ) -> list[Cause]:
     """The causes of a trial's failures. `own` are the packages that the consumer is made of or requires."""
-    variables = framework.consumer.variables if framework else ()
+    # With the wrong code running, whatever else is amiss says nothing about the right code.
+    if framework and (impostor := _impostor(outcome, framework)):
+        return [impostor]
+    variables = ("PYTHONPATH", *framework.consumer.variables) if framework else ()
     causes, outcome = blame_variables(outcome, variables, scene.snapshot, scene.timeout)
     failures = [each for each in outcome.failures if not is_excused(each, outcome, scene)]
     if not failures:
         return causes
-    # With the wrong code running, whatever else is amiss says nothing about the right code.
-    if framework and (wrong := _impostor(outcome, framework) or _wrong_build(framework, scene)):
+    if framework and (wrong := _wrong_build(framework, scene)):
         return [*causes, wrong]
 
     found = _package_faults(outcome, failures, framework, own, scene)
@@ -88,7 +86,7 @@ def _package_faults(
     own: Sequence[Package],
     scene: Scene,
 ) -> list[Cause]:
-    major, installed = _major(outcome, scene), scene.installed
+    major, installed = scene.major_of(outcome), scene.installed
     needs = framework.needs if framework else ()
     not_found = [spec for each in failures for spec in libraries.components_not_found(each, outcome.trace)]
     packages = list(dict.fromkeys([*own, *_involved_wheels(outcome, failures, not_found, major, installed)]))
@@ -96,13 +94,17 @@ def _package_faults(
     counts = (lambda path: True) if needs_headers else records.is_code
     found = [
         *unmet_requirements(needs),
+        *builds_for_other_python(packages),
         *records.damaged_wheels(packages, installed, major, counts),
-        *records.damaged_conda_packages([*outcome.trace.opened, outcome.facts.origin or ""]),
+        *records.unusable_programs(packages),
+        *conda.damaged_packages(
+            scene.environment.prefix, paths=[*outcome.trace.opened, outcome.facts.origin or ""]
+        ),
     ]
     cured = {name for cause in found for name in (cause.package, *cause.change.names)}
     uncured = [spec for spec in not_found if cured.isdisjoint(_package_names(spec, major))]
-    found += _not_found(uncured, outcome, needs, scene)
-    found = found or list(_unfit_copies(outcome, failures, needs, scene))
+    found += absence.not_found(uncured, outcome, needs, scene)
+    found = found or list(absence.unfit_copies(outcome, failures, needs, scene))
     found += [
         cause
         for cause in undeclared_imports(outcome.trial.name, failures, installed)
@@ -126,9 +128,15 @@ def _wrong_build(framework: Framework, scene: Scene) -> Cause | None:
     damage = records.damaged_wheels(wheels, scene.installed, None, records.is_library)
     # Such a wheel cannot be restored without breaking what requires the other.
     has_lost_files = any(cause.code == "files-overwritten" and not cause.change.remove for cause in damage)
-    if len(majors) == 1 and wheels and not has_lost_files:
+    if len(majors) == 1 and (wheels or _has_toolkit_for(framework, scene)) and not has_lost_files:
         return None
     return build_for_other_major(framework.distributions, scene.major, scene.installed)
+
+
+def _has_toolkit_for(framework: Framework, scene: Scene) -> bool:
+    """Whether the set passed over an NVRTC of the framework's major, such as the system's."""
+    releases = (Release.parse(each.version) for each in scene.snapshot.rejected if each.name == "nvrtc")
+    return any(release and release.major == framework.major for release in releases)
 
 
 def _major_of(wheel: Package) -> int:
@@ -139,79 +147,7 @@ def _major_of(wheel: Package) -> int:
 def why_lacking(specs: Sequence[Spec], outcome: Outcome, framework: Framework, scene: Scene) -> list[Cause]:
     """Why a framework that works did not find these optional components."""
     wrong = _wrong_build(framework, scene)
-    return [wrong] if wrong else list(_not_found(specs, outcome, framework.needs, scene))
-
-
-def _not_found(
-    specs: Sequence[Spec], outcome: Outcome, needs: Sequence[Need], scene: Scene
-) -> Iterator[Cause]:
-    name = "a library of the set" if outcome.trial.name == "libraries" else outcome.trial.name
-    major = _major(outcome, scene)
-    absent: list[Spec] = []
-    for spec in dict.fromkeys(specs):
-        if wheels := libraries.wheels_with(spec, major, scene.installed):
-            yield from _not_found_in(wheels[0], spec, name)
-        elif spec.family == "cuda":
-            absent.append(spec)
-    if absent:
-        names = ", ".join(spec.name + " headers" * (spec.kind == "headers") for spec in absent)
-        message = f"{name} does not find {names}" + (f" for CUDA {major}" if major else "")
-        yield _installing(absent, "library-not-found", message, major, needs, scene)
-
-
-def _not_found_in(wheel: Package, spec: Spec, name: str) -> Iterator[Cause]:
-    """Why a consumer does not find a component whose wheel is installed."""
-    paths = [path for path in wheel.files if records.is_library(path) and libraries.spec_of(path) is spec]
-    if not wheel.files:
-        yield restoring(
-            wheel, "files-missing", f"{name} does not find {spec.name}, which {wheel} should hold"
-        )
-    elif altered := list(records.altered_wheels([wheel], paths)):
-        yield from altered
-    elif paths:
-        hint = f"add {os.path.dirname(paths[0])} to LD_LIBRARY_PATH"
-        yield Cause("library-not-found", f"{name} does not look where {wheel} has {spec.name}", hint)
-
-
-def _unfit_copies(
-    outcome: Outcome, failures: list[Result], needs: Sequence[Need], scene: Scene
-) -> Iterator[Cause]:
-    """A library from outside the environment that failed, where the framework names a wheel for it."""
-    major = _major(outcome, scene)
-    uninstalled = {need.name for need in needs if need.installed is None}
-    for failure in failures:
-        spec = BY_ID.get(failure.action.component)
-        path = outcome.trace.path_of(spec.files[0]) if spec else None
-        if spec and path and major and spec.package.wheel_for(major) in uninstalled:
-            message = f"{outcome.trial.name} cannot use {path}"
-            yield _installing([spec], "library-unfit", message, major, needs, scene)
-
-
-def _installing(
-    specs: list[Spec], code: str, message: str, major: int | None, needs: Sequence[Need], scene: Scene
-) -> Cause:
-    """A cause whose cure is to install components, in the versions that the framework names if it does."""
-    snapshot = scene.snapshot
-    wheels = dict.fromkeys(spec.package.wheel_for(major) if major else "" for spec in specs)
-    if installer(snapshot) == "pip" and all(wheels):
-        message += f", and {', '.join(wheels)} {'are' if len(wheels) > 1 else 'is'} not installed"
-        declared = [
-            need for need in needs if need.name in wheels and need.is_binding and need.requirement.specifier
-        ]
-        if {need.name for need in declared} == set(wheels):
-            return Cause(code, message, None, Change(install=tuple(need.text for need in declared)))
-    release = Release.parse(snapshot.cuda) if major == scene.major else None
-    release = release or (Release((major,)) if major else None)
-    return advised(code, message, install_advice(specs, release, installer(snapshot), snapshot.platform))
-
-
-def _major(outcome: Outcome, scene: Scene) -> int | None:
-    """The CUDA major that a consumer was built for, or else the set's."""
-    built = Release.parse(outcome.facts.cuda)
-    if built:
-        return built.major
-    framework = next((each for each in scene.frameworks if each.consumer.name == outcome.trial.name), None)
-    return (framework and framework.major) or scene.major
+    return [wrong] if wrong else list(absence.not_found(specs, outcome, framework.needs, scene))
 
 
 def _involved_wheels(

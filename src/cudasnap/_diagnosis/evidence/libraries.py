@@ -49,7 +49,7 @@ def components_not_found(failure: Result, trace: LoaderTrace) -> list[Spec]:
         return []
     specs = list(filter(None, map(spec_of, names_not_found(failure, trace))))
     proved = BY_ID.get(failure.action.component)
-    if proved and not specs and not any(map(trace.path_of, proved.files)):
+    if proved and (failure.action.is_optional or not specs) and not any(map(trace.path_of, proved.files)):
         specs.append(proved)
     return list(dict.fromkeys(specs))
 

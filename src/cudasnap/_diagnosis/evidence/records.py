@@ -1,20 +1,16 @@
 """Packages' files against their installers' records: what is gone, damaged, or another wheel's."""
 
 import base64
-import glob
 import hashlib
-import json
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
-from typing import Any
 
-from cudasnap._diagnosis.cause import Cause, Change, restoring
+from cudasnap._catalog.index import SPECS
+from cudasnap._diagnosis.cause import Cause, restoring
 from cudasnap._diagnosis.installed import Installed, Package, major_in_name, size_of
-from cudasnap._dlopen import is_cut_short
 
+_TOOLS = frozenset(spec.name for spec in SPECS if spec.kind == "tool")
 _LIBRARY = re.compile(r".*\.(so(\.[0-9.]+)?|dll|pyd)")
 _OTHER_CODE = re.compile(r".*(\.(py|bc|exe)|[/\\]bin[/\\][^/\\]+)")
 
@@ -54,17 +50,25 @@ def damaged_wheels(
             if not major_in_name(intruder.name) == major != major_in_name(package.name):
                 yield _overwritten(package, intruder, changed, installed)
         elif changed:
-            message = f"{package} is damaged: {_some(changed)} not as it was installed"
+            message = f"{package} is damaged: {some(changed)} not as it was installed"
             yield restoring(package, "files-damaged", message)
         elif wrong:
-            yield restoring(package, "files-missing", f"{package} is damaged: {_some(wrong)} gone")
+            yield restoring(package, "files-missing", f"{package} is damaged: {some(wrong)} gone")
 
 
 def _overwritten(package: Package, intruder: Package, paths: list[str], installed: Installed) -> Cause:
-    message = f"{intruder} overwrote {package}: {_some(paths)} replaced"
+    message = f"{intruder} overwrote {package}: {some(paths)} replaced"
     # Left in place, its record would claim the restored files, and removing it later would delete them.
     is_removable = intruder.is_in_environment and not installed.is_required(intruder.name)
     return restoring(package, "files-overwritten", message, remove=(intruder.name,) if is_removable else ())
+
+
+def unusable_programs(packages: Iterable[Package]) -> Iterator[Cause]:
+    """The wheels whose CUDA tools may not be run, as after a copy through an archive that drops modes."""
+    for package in packages:
+        tools = (path for path in package.files if os.path.basename(path) in _TOOLS and is_code(path))
+        if locked := [path for path in tools if os.path.exists(path) and not os.access(path, os.X_OK)]:
+            yield restoring(package, "files-damaged", f"{package} is damaged: {some(locked)} not executable")
 
 
 def altered_wheels(packages: Iterable[Package], paths: Collection[str]) -> Iterator[Cause]:
@@ -92,37 +96,6 @@ def _has_digest(path: str, recorded: str) -> bool:
     return expected in (base64.urlsafe_b64encode(digest.digest()).decode().rstrip("="), digest.hexdigest())
 
 
-def damaged_conda_packages(owned_paths: Collection[str]) -> Iterator[Cause]:
-    """The conda packages that have lost a library, among the owners of some paths and their dependencies."""
-    records: dict[str, dict[str, Any]] = {}
-    for path in glob.glob(os.path.join(glob.escape(sys.prefix), "conda-meta", "*.json")):
-        with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
-            record = json.load(file)
-            records[record["name"]] = record
-    if not records:
-        return
-    prefix = os.path.join(sys.prefix, "")
-    wanted = {path.removeprefix(prefix).replace(os.sep, "/") for path in owned_paths}
-    names = [name for name, record in records.items() if not wanted.isdisjoint(record.get("files", ()))]
-    for name in names:
-        record = records[name]
-        depends = (each.split()[0] for each in record.get("depends", ()))
-        names += [each for each in depends if each in records and each not in names]
-        libraries = (os.path.join(prefix, file) for file in record.get("files", ()) if is_library(file))
-        if lost := list(filter(_is_lost, libraries)):
-            message = f"{name} {record['version']} is damaged: {_some(lost)} gone or cut short"
-            change = Change(conda_restore=(f"{name}=={record['version']}={record['build']}",))
-            yield Cause("files-missing", message, None, change, package=name)
-
-
-def _is_lost(path: str) -> bool:
-    if os.path.islink(path):  # the file that it leads to is judged under its own package
-        return False
-    try:
-        return not os.path.getsize(path) or is_cut_short(path)
-    except OSError:
-        return True
-
-
-def _some(paths: list[str]) -> str:
+def some(paths: list[str]) -> str:
+    """The start of a sentence about these files."""
     return f"{paths[0]} and {len(paths) - 1} more are" if paths[1:] else f"{paths[0]} is"

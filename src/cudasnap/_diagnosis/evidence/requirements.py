@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cudasnap._catalog.consumers import UNDECLARED_IMPORTS
-from cudasnap._diagnosis.cause import Cause, Change, changing
-from cudasnap._diagnosis.installed import Installed, Need, Package, major_in_name
+from cudasnap._diagnosis.cause import Cause, Change, changing, restoring
+from cudasnap._diagnosis.installed import Installed, Need, Package, is_cuda_wheel, major_in_name
 from cudasnap._diagnosis.trial import Result
 
 
@@ -16,7 +16,7 @@ def unmet_requirements(needs: Iterable[Need]) -> Iterator[Cause]:
         if need.is_unmet and need.installed:
             message = f"{need.framework} needs {_short(need)}, and {need.installed.version} is installed"
             yield changing(need.installed, "requirement-unmet", message, _meeting([need], need.installed))
-        elif need.is_unmet:
+        elif need.is_unmet and not (need.framework.installer == "conda" and is_cuda_wheel(need.name)):
             absent.setdefault(need.framework, {})[_short(need)] = need
     for framework, by_text in absent.items():
         verb = "are" if len(by_text) > 1 else "is"
@@ -44,6 +44,15 @@ def undeclared_imports(name: str, failures: Iterable[Result], installed: Install
             yield Cause("requirement-unmet", message, None, Change(install=(package,)), package=package)
 
 
+def builds_for_other_python(packages: Iterable[Package]) -> Iterator[Cause]:
+    """The packages that were compiled for another Python, as after its upgrade or a copy of the directory."""
+    for package in packages:
+        python = package.environment.markers["python_version"]
+        if package.only_python not in (python, None):
+            message = f"{package} was built for Python {package.only_python}, and this is Python {python}"
+            yield restoring(package, "build-for-other-python", message)
+
+
 def build_for_other_major(distributions: Iterable[Package], major: int, installed: Installed) -> Cause | None:
     """A framework's build for another CUDA than `major`, which is the one that is installed."""
     others = [each for each in distributions if major_in_name(each.name) not in (major, None)]
@@ -62,7 +71,7 @@ def build_for_other_major(distributions: Iterable[Package], major: int, installe
     change = Change(
         install=install, restore=tuple(filter(None, sharing)), remove=tuple(each.name for each in others)
     )
-    message = f"{others[0]} is for CUDA {major_in_name(others[0].name)}, and the libraries are CUDA {major}"
-    if not install:
-        message += f"; it clashes with {next(iter(fitting))}"
+    names = f"{' and '.join(map(str, others))} {'are' if others[1:] else 'is'}"
+    conflict = f"the installed libraries are CUDA {major}" if install else f"{max(fitting)} is installed too"
+    message = f"{names} for CUDA {major_in_name(others[0].name)}, but {conflict}"
     return Cause("build-for-other-cuda", message, None, change, package=others[0].name)

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from cudasnap._diagnosis.cause import Cause
 from cudasnap._diagnosis.evidence.libraries import names_not_found, spec_of
 from cudasnap._diagnosis.loader_trace import stem_of
-from cudasnap._diagnosis.trial import Outcome, run_trials
+from cudasnap._diagnosis.trial import Outcome, python_path, run_trials
 from cudasnap._model.snapshot import Snapshot
 
 SEARCH_PATH, PRELOAD = "LD_LIBRARY_PATH", "LD_PRELOAD"
+_ACTIVE_CONDA = "CONDA_PREFIX"
 
 
 class Suspect(msgspec.Struct, frozen=True):
@@ -37,8 +38,11 @@ def blame_variables(
     """
     suspects = [
         *_loader_suspects(outcome),
-        *(Suspect(name, None) for name in variables if name in os.environ),
+        *(each for name in variables if os.environ.get(name) for each in _suspects_in(name, outcome)),
     ]
+    environment = outcome.trial.environment
+    if environment.is_conda and os.environ.get(_ACTIVE_CONDA) != environment.prefix:
+        suspects.append(Suspect(_ACTIVE_CONDA, environment.prefix))
     groups = [[suspect] for suspect in suspects] + ([suspects] if suspects[1:] else [])
     trials = {replace(outcome.trial, changes=_cures(group)): group for group in groups}
     retried = {each.trial: each for each in run_trials(list(trials), timeout)}
@@ -51,13 +55,8 @@ def blame_variables(
 
 def foreign_files(outcome: Outcome, snapshot: Snapshot) -> Iterator[Cause]:
     """A note on the libraries that a process opened in place of the snapshot's."""
-    by_directory: dict[str, list[str]] = {}
-    for path in outcome.trace.opened:
-        if _displaced(path, snapshot):
-            by_directory.setdefault(os.path.dirname(path), []).append(path)
-    suspects = list(_loader_suspects(outcome))
-    for paths in by_directory.values():
-        variable = next((each.variable for each in suspects if paths[0] in each.files), None)
+    if paths := [path for path in outcome.trace.opened if _displaced(path, snapshot)]:
+        variable = next((each.variable for each in _loader_suspects(outcome) if paths[0] in each.files), None)
         message = f"{outcome.trial.name} loads {_in_place_of(paths, snapshot)}"
         yield Cause("other-copy-loaded", message + (f", through {variable}" if variable else ""))
 
@@ -76,6 +75,18 @@ def _search_entries() -> list[str]:
 
 def _preloads() -> list[str]:
     return os.environ.get(PRELOAD, "").replace(":", " ").split()
+
+
+def _suspects_in(variable: str, outcome: Outcome) -> Iterator[Suspect]:
+    """The whole variable, after each directory of PYTHONPATH that the failure ran through."""
+    if variable == "PYTHONPATH":
+        entries = python_path(os.environ)
+        logs = "\n".join(failure.log for failure in outcome.failures)
+        for entry in dict.fromkeys(entries):
+            if files := re.findall(rf'File "({re.escape(os.path.join(entry, ""))}[^"]+)"', logs):
+                kept = os.pathsep.join(each for each in entries if each != entry)
+                yield Suspect(variable, kept or None, (files[-1],))
+    yield Suspect(variable, None)
 
 
 def _loader_suspects(outcome: Outcome) -> Iterator[Suspect]:
@@ -119,21 +130,24 @@ def _got_further(retried: Outcome, first: Outcome, suspects: list[Suspect], snap
 
 def _blame(suspect: Suspect, outcome: Outcome, snapshot: Snapshot) -> Cause:
     variable, name = suspect.variable, outcome.trial.name
+    if variable == _ACTIVE_CONDA:
+        message = f"{name} fails unless its conda environment is active, since it reads {variable}"
+        return Cause("variable-at-fault", message, f"conda activate {shlex.quote(suspect.cure or '')}")
     if suspect.files:
         errors = " ".join(text for failure in outcome.failures for text in failure.errors)
         files = sorted(
             suspect.files, key=lambda p: (not _displaced(p, snapshot), stem_of(p) not in errors.lower())
         )
-        message = f"{variable} makes {name} take {_in_place_of(files, snapshot)}"
+        message = f"{variable} makes {name} load {_in_place_of(files, snapshot)}"
     else:
         message = f"{variable}={os.environ[variable]} makes {name} fail"
     command = f"export {variable}={shlex.quote(suspect.cure)}" if suspect.cure else f"unset {variable}"
-    return Cause("variable-at-fault", message, f"{command}, and change it wherever it is set")
+    return Cause("variable-at-fault", message, f"{command}, here and wherever it is set")
 
 
 def _in_place_of(paths: list[str], snapshot: Snapshot) -> str:
     ours = _displaced(paths[0], snapshot)
-    more = f" (and {len(paths) - 1} more from there)" if paths[1:] else ""
+    more = f" (and {len(paths) - 1} more)" if paths[1:] else ""
     return f"{paths[0]}{more}" + (f" in place of {ours}" if ours else "")
 
 

@@ -1,71 +1,149 @@
-"""The installer that owns this interpreter's environment, and the project that locks it."""
+"""The installer that owns an environment, and the project that locks it."""
 
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cudasnap._diagnosis.installed import Installed
+from packaging.requirements import Requirement
+
+from cudasnap._diagnosis.environment import Environment
+from cudasnap._diagnosis.installed import Installed, canonical
 
 Command = tuple[str, ...]
 
 # Each of these would send an installer's work to another place than the environment.
 _REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "PYTHONPATH")
+_TRUE = ("1", "true", "yes", "on")
+_PIP_WITH_DRY_RUN = Requirement("pip>=22.2")
 
 
 class WheelInstaller:
-    """pip or uv, aimed at this interpreter."""
+    """pip or uv, aimed at the environment's interpreter. `names` are the packages that are to change."""
 
-    def __init__(self, installed: Installed) -> None:
+    def __init__(self, installed: Installed, names: Iterable[str]) -> None:
+        self._installed, self._environment = installed, installed.environment
+        found = filter(None, map(installed.packages.get, names))
+        self._changing = [package for package in found if package.is_in_environment]
+        python = self._environment.python
         own = [package for package in installed.packages.values() if package.is_in_environment]
-        has_pip = "pip" in installed.packages
-        by_uv = _was_made_by_uv() or sum(package.installer == "uv" for package in own) * 2 > len(own)
+        pip = installed.packages.get("pip")
+        by_uv = _was_made_by_uv(self._environment) or sum(each.installer == "uv" for each in own) * 2 > len(
+            own
+        )
         uv = "uv" if shutil.which("uv") else os.environ.get("UV")  # `uv run` sets it
-        self._is_uv = bool(by_uv or not has_pip) if uv else by_uv and not has_pip and not shutil.which("pip")
+        self._is_uv = bool(by_uv or not pip) if uv else by_uv and not pip and not shutil.which("pip")
+        self._has_dry_run = self._is_uv or (pip is not None and pip.satisfies(_PIP_WITH_DRY_RUN))
         self.preparation: list[Command] = []
         if self._is_uv:
             self._program: Command = (uv or "uv", "pip")
-        elif not has_pip and shutil.which("pip"):
-            self._program = ("pip", "--python", sys.executable)
+        elif not pip and shutil.which("pip"):
+            self._program = ("pip", "--python", python)
         else:
-            self._program = (sys.executable, "-m", "pip")
-            self.preparation = [] if has_pip else [(sys.executable, "-m", "ensurepip")]
+            self._program = (python, "-m", "pip")
+            self.preparation = [] if pip else [(python, "-m", "ensurepip")]
 
     def install(self, requirements: Sequence[str]) -> Command:
         return self._command("install", *requirements)
 
-    def restore(self, requirements: Sequence[str]) -> Command:
-        # uv links files from its cache, so that damage to an installed file is damage to the cache too.
-        options = ("--reinstall", "--no-cache") if self._is_uv else ("--force-reinstall",)
-        return self._command("install", *options, "--no-deps", *requirements)
+    def restore(self, requirements: Sequence[str]) -> list[Command]:
+        if self._is_uv:
+            # uv links files from its cache, so that damage to an installed file is damage to the cache too.
+            return [self._command("install", "--reinstall", "--no-cache", "--no-deps", *requirements)]
+        by_option: dict[str, list[str]] = {}
+        for each in requirements:
+            package = self._installed.packages.get(canonical(Requirement(each).name))
+            # pip refuses to replace a package that has lost its RECORD, but will write over it.
+            option = "--ignore-installed" if package and not package.has_record else "--force-reinstall"
+            by_option.setdefault(option, []).append(each)
+        return [self._command("install", option, "--no-deps", *each) for option, each in by_option.items()]
+
+    def clear_links(self) -> list[Command]:
+        """pip neither removes nor writes over a link that leads nowhere, as those into a cleaned cache do."""
+        paths = (path for package in self._changing for path in package.files)
+        links = [path for path in paths if os.path.islink(path) and not os.path.exists(path)]
+        return (
+            [(shutil.which("rm", path=os.defpath) or "rm", *links)]
+            if links and not self._is_uv and sys.platform != "win32"
+            else []
+        )
 
     def remove(self, names: Sequence[str]) -> Command:
         return self._command("uninstall", *(() if self._is_uv else ("--yes",)), *names)
 
+    def dry_runs(self, installs: Iterable[Command]) -> tuple[Command, ...]:
+        """Commands that change nothing, and fail if these could not get their wheels."""
+        return tuple((*each, "--dry-run") for each in installs if self._has_dry_run)
+
+    def obstacle(self) -> str | None:
+        """Why the packages cannot be changed by this user."""
+        environment, packages = self._environment, self._installed.packages
+        variable = f"{'UV' if self._is_uv else 'PIP'}_BREAK_SYSTEM_PACKAGES"
+        if environment.is_externally_managed and os.environ.get(variable, "").lower() not in _TRUE:
+            return f"this Python is externally managed: use a virtual environment, or set {variable}=1"
+        # Where it cannot write, pip installs for the user instead, and so changes their other environments.
+        sites = [package.site for package in self._changing]
+        holding_packages = {package.site for package in packages.values()}
+        in_use = [site for site in environment.sites if site in holding_packages]
+        if not sites and not any(os.access(site, os.W_OK) for site in in_use):
+            sites = in_use
+        return _unwritable(sites)
+
     def _command(self, verb: str, *arguments: str) -> Command:
-        return (*self._program, verb, *(("--python", sys.executable) if self._is_uv else ()), *arguments)
+        aim: Command = ("--python", self._environment.python) if self._is_uv else ()
+        is_users = any(package.site == self._environment.user_site for package in self._changing)
+        if is_users and verb == "install" and not self._is_uv:
+            aim = ("--user",)  # or else pip moves them to the system's directory, if it can write there
+        return (*self._program, verb, *aim, *arguments)
 
 
-def is_conda_environment() -> bool:
-    return os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+class CondaInstaller:
+    """conda or its kin, aimed at the environment, or else at the active one, from which CUDA then comes."""
+
+    def __init__(self, environment: Environment) -> None:
+        programs = (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
+        self._program = next((each for each in programs if each and shutil.which(each)), "conda")
+        self._is_own = environment.is_conda
+        self._prefix = (
+            environment.prefix if self._is_own else os.environ.get("CONDA_PREFIX", environment.prefix)
+        )
+
+    def install(self, specs: Sequence[str]) -> Command:
+        return self._command("install", "-c", "conda-forge", "--freeze-installed", *specs)
+
+    def restore(self, specs: Sequence[str]) -> list[Command]:
+        install = ("install", "-c", "conda-forge", "--no-deps")
+        if "mamba" not in os.path.basename(self._program):
+            return [self._command(*install, "--force-reinstall", *specs)]
+        # mamba's --force-reinstall fetches nothing. With a cleaned cache, it removes the package and fails.
+        names = [spec.partition("=")[0] for spec in specs]
+        return [self._command("remove", "--force", *names), self._command(*install, *specs)]
+
+    def obstacle(self) -> str | None:
+        if not self._is_own:
+            return (
+                f"the conda packages are in {self._prefix}, which is another environment: run this yourself"
+            )
+        return _unwritable([self._prefix])
+
+    def _command(self, verb: str, *arguments: str) -> Command:
+        return (self._program, verb, "--yes", "--prefix", self._prefix, *arguments)
 
 
-def conda_command(specs: Sequence[str], *, restore: bool) -> Command:
-    """It changes the environment of this interpreter, or else the active one, from which CUDA then comes."""
-    programs = (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
-    program = next((each for each in programs if each and shutil.which(each)), "conda")
-    prefix = sys.prefix if is_conda_environment() else os.environ.get("CONDA_PREFIX", sys.prefix)
-    options = ("--force-reinstall", "--no-deps") if restore else ("--freeze-installed",)
-    return (program, "install", "--yes", "--prefix", prefix, *options, "-c", "conda-forge", *specs)
+def _unwritable(directories: Iterable[str]) -> str | None:
+    locked = next((each for each in directories if not os.access(each, os.W_OK)), None)
+    return locked and f"{locked} cannot be written: run the repair as its owner, or where it is built"
 
 
-def project_advice(install: Sequence[str], remove: Sequence[str], conda: Sequence[str]) -> str | None:
+def project_advice(
+    environment: Environment, install: Sequence[str], remove: Sequence[str], conda: Sequence[str]
+) -> str | None:
     """What keeps the next sync of a locked project from undoing a repair."""
-    found = _locked_project()
+    found = _locked_project(Path(environment.prefix))
     if found is None or not (install or remove or conda):
         return None
     tool, lock = found
@@ -76,11 +154,10 @@ def project_advice(install: Sequence[str], remove: Sequence[str], conda: Sequenc
         *([(tool, "add", *conda)] if conda and tool == "pixi" else []),
     ]
     steps = " and ".join(f"`{shell_line(command)}`" for command in commands)
-    return f"{lock} governs this environment: if a sync brings the fault back, run {steps} in {lock.parent}"
+    return f"{lock} governs this environment: to keep the change, run {steps} in {lock.parent}"
 
 
-def _locked_project() -> tuple[str, Path] | None:
-    prefix = Path(sys.prefix)
+def _locked_project(prefix: Path) -> tuple[str, Path] | None:
     places = {"uv": [prefix.parent], "poetry": [prefix.parent], "pixi": []}
     if prefix.parent.parent.name == ".pixi":
         places["pixi"].append(prefix.parents[2])
@@ -96,9 +173,9 @@ def _locked_project() -> tuple[str, Path] | None:
     return next(((tool, lock) for tool, lock in locks if os.path.isfile(lock)), None)
 
 
-def _was_made_by_uv() -> bool:
+def _was_made_by_uv(environment: Environment) -> bool:
     try:
-        lines = Path(sys.prefix, "pyvenv.cfg").read_bytes().splitlines()
+        lines = Path(environment.prefix, "pyvenv.cfg").read_bytes().splitlines()
     except OSError:
         return False
     return any(line.partition(b"=")[0].strip() == b"uv" for line in lines)

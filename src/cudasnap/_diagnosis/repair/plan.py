@@ -51,23 +51,27 @@ def plan_repair(causes: Sequence[Cause], frameworks: Sequence[Framework], instal
     conda_restore = _unique(each for change in changes for each in change.conda_restore)
 
     commands: list[installers.Command] = []
-    if conda_install:
-        commands.append(installers.conda_command(conda_install, restore=False))
-    if conda_restore:
-        commands.append(installers.conda_command(conda_restore, restore=True))
+    dry_runs: tuple[installers.Command, ...] = ()
+    obstacle = None
+    if conda_install or conda_restore:
+        conda = installers.CondaInstaller(installed.environment)
+        commands += [conda.install(conda_install)] if conda_install else []
+        commands += conda.restore(conda_restore) if conda_restore else []
+        obstacle = conda.obstacle()
     if remove or install or restore:
-        wheels = installers.WheelInstaller(installed)
-        commands += wheels.preparation
-        if remove:
-            commands.append(wheels.remove(remove))
+        restored = (canonical(Requirement(each).name) for each in restore)
+        wheels = installers.WheelInstaller(installed, [*remove, *wanted, *restored])
         if restore and all(_is_a_swap(each, installed) for each in wanted.values()):
-            commands.append(wheels.restore([*install, *restore]))
+            installs = wheels.restore([*install, *restore])
         else:
-            if install:
-                commands.append(wheels.install([*install, *_guards(wanted, remove, frameworks)]))
-            if restore:
-                commands.append(wheels.restore(restore))
-    return Repair(tuple(commands), installers.project_advice(install, remove, conda_install))
+            installs = [wheels.install([*install, *_guards(wanted, remove, frameworks)])] if install else []
+            installs += wheels.restore(restore) if restore else []
+        commands += [*wheels.preparation, *wheels.clear_links()]
+        commands += [wheels.remove(remove), *installs] if remove else installs
+        dry_runs = wheels.dry_runs(installs) if remove else ()
+        obstacle = obstacle or wheels.obstacle()
+    project = installers.project_advice(installed.environment, install, remove, conda_install)
+    return Repair(tuple(commands), project, obstacle, dry_runs)
 
 
 def _needs(frameworks: Sequence[Framework]) -> Iterator[Need]:
@@ -125,12 +129,16 @@ def _is_a_swap(requirement: Requirement, installed: Installed) -> bool:
 def _guards(wanted: dict[str, Requirement], remove: list[str], frameworks: Sequence[Framework]) -> list[str]:
     """What to name beside the wanted packages, since installers keep only the pins of what is named."""
     guards = []
+    only_cuda = all(map(is_cuda_wheel, wanted))  # these require nothing but each other
     for framework in frameworks:
         for package in framework.distributions:
             needs = [need for need in framework.needs if need.framework is package]
             if package.name in (*wanted, *remove) or not package.is_in_environment:
                 continue
-            if not any(need.requirement.specifier for need in needs):
+            at_risk = (
+                need for need in needs if not only_cuda or (need.installed and is_cuda_wheel(need.name))
+            )
+            if not any(need.requirement.specifier for need in at_risk):
                 continue
             # Naming a framework restores all of its pins, even one that its user overrode on purpose.
             if not any(need.is_unmet and not need.is_optional and need.name not in wanted for need in needs):
