@@ -42,13 +42,15 @@ STACKS = {
     "cupy": ["cupy-cuda13x[ctk]==14.3.0", TOOLKIT],
     "numba-cuda": ["numba-cuda[cu13]==0.30.4", TOOLKIT, NVCC],
     "onnxruntime": ["onnxruntime-gpu[cuda,cudnn]==1.30.0", TOOLKIT, CUDNN],
+    "tensorflow": ["tensorflow[and-cuda]==2.22.1"],
+    "ctranslate2": ["ctranslate2==4.9.5"],
 }
 
 
 class Environment:
     """A virtual environment that holds pip, cudasnap and some stacks, and the variables to use it with."""
 
-    def __init__(self, directory, cudasnap_wheel, *stacks):
+    def __init__(self, directory, cudasnap, *stacks):
         self.directory = directory
         self.prefix = directory / "venv"
         self.python = self.prefix / "bin/python"
@@ -66,7 +68,7 @@ class Environment:
         (directory / "home").mkdir(parents=True)
         venv.create(self.prefix, symlinks=True)
         self.add(*stacks)
-        self.install(cudasnap_wheel)
+        self._link(cudasnap)
 
     def add(self, *stacks):
         """Install what is absent of these stacks. As with pip, a later file replaces an earlier one."""
@@ -166,6 +168,17 @@ def download(*pins):
             _pip("download", "--no-deps", "--only-binary=:all:", "--dest", DOWNLOADS, pin)
 
 
+def wheel_for_python(pin, python):
+    """A wheel that was built for another release of Python."""
+
+    def fill(target):
+        _pip(
+            "download", "--no-deps", "--only-binary=:all:", "--python-version", python, "--dest", target, pin
+        )
+
+    return next(wheels._once(STORE / f"{pin}-{python}".replace(".", "_"), fill).glob("*.whl"))
+
+
 def installed(pin):
     """A prefix that holds only this wheel."""
 
@@ -178,8 +191,9 @@ def installed(pin):
 
 
 def build_cudasnap(directory):
-    _pip("wheel", "--no-deps", "--wheel-dir", directory, PROJECT)
-    return next(directory.glob("*.whl"))
+    """A prefix that holds only this project, as its wheel installs it."""
+    _pip("install", "--no-deps", "--ignore-installed", "--prefix", directory, PROJECT)
+    return directory
 
 
 def pin_stacks():

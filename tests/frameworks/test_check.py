@@ -18,14 +18,14 @@ HARMLESS = [pytest.param(case, id=case.name) for case in CASES if not case.broke
 
 
 @pytest.fixture(scope="session")
-def cudasnap_wheel(tmp_path_factory):
+def cudasnap(tmp_path_factory):
     download(*SPARE_WHEELS, *(pin for pins in read_lock().values() for pin in pins))
-    return build_cudasnap(tmp_path_factory.mktemp("wheel"))
+    return build_cudasnap(tmp_path_factory.mktemp("cudasnap"))
 
 
 @pytest.fixture
-def environment(case, cudasnap_wheel, tmp_path):
-    environment = Environment(tmp_path, cudasnap_wheel, *case.stacks)
+def environment(case, cudasnap, tmp_path):
+    environment = Environment(tmp_path, cudasnap, *case.stacks)
     case.change(environment)
     yield environment
     shutil.rmtree(environment.prefix)  # even after a failure, since a repair may have written gigabytes
@@ -112,8 +112,8 @@ def test_an_install_that_works_passes_and_is_left_alone(case, environment):
     assert agrees
 
 
-def test_torch_alone_lacks_only_optional_headers_and_is_told_so_once(cudasnap_wheel, tmp_path):
-    environment = Environment(tmp_path, cudasnap_wheel, "torch")
+def test_torch_alone_lacks_only_optional_headers_and_is_told_so_once(cudasnap, tmp_path):
+    environment = Environment(tmp_path, cudasnap, "torch")
     done = environment.run("snapshot", "check")
     output = done.stdout + done.stderr
     assert done.returncode == 0, output

@@ -10,6 +10,8 @@ PACKAGES = {
     "cupy": {"cupy-cuda12x", "cupy-cuda13x"},
     "numba-cuda": {"numba-cuda"},
     "onnxruntime": {"onnxruntime-gpu"},
+    "tensorflow": {"tensorflow"},
+    "ctranslate2": {"ctranslate2"},
 }
 
 
