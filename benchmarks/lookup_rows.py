@@ -111,6 +111,9 @@ def _rows() -> Iterator[Row]:
     snapshot = str(Path(sysconfig.get_path("scripts"), "snapshot"))
     times = interleaved(lambda: process(snapshot, "find", "library", "nvrtc"), lambda: python("pass"), 31)
     yield Row("`snapshot find`, whole process", "a bare interpreter", *times, 0.4)
+    other = partial(process, snapshot, "find", "nvrtc", "--python", sys.prefix)
+    times = interleaved(other, lambda: python("pass"), 31)
+    yield Row("`snapshot find --python`, whole process", "a bare interpreter", *times, 0.4)
     times = interleaved(lambda: process(snapshot, "show"), lambda: python(PEER_INVENTORY), 15)
     yield Row("`snapshot show`, whole process", PEER, *times, 1)
     sizes = interleaved(

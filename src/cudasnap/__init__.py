@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cudasnap._diagnosis.check import check
     from cudasnap._diagnosis.report import Finding, Repair, Report, Step, Verdict
     from cudasnap._get_snapshot import get_snapshot, refresh
-    from cudasnap._home import build_env, cuda_home
+    from cudasnap._home import build_env, cuda_home, runtime_env
     from cudasnap._job import Job
     from cudasnap._load import load_library
     from cudasnap._lookup import (
@@ -65,6 +65,7 @@ __all__ = [
     "get_snapshot",
     "load_library",
     "refresh",
+    "runtime_env",
 ]
 
 # The module that defines each public name. It is imported when the name is first used.
@@ -79,7 +80,7 @@ _MODULES = {
     "_program": "Program",
     "_runtime.kernel": "Kernel",
     "_model.snapshot": "Component Problem Rejected Snapshot",
-    "_home": "build_env cuda_home",
+    "_home": "build_env cuda_home runtime_env",
     "_diagnosis.check": "check",
     "_diagnosis.report": "Finding Repair Report Step Verdict",
 }

@@ -12,7 +12,7 @@ import sys
 
 _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_DYNAMIC = 1, 2
-_TAGS_READ = _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_TAGS_READ = _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
 _ELF_ROW_WORDS = 7  # the loader refuses program headers of any other size
 _RTLD_DI_LINKMAP = 2
 _LONGEST_TEXT = 4096
@@ -46,6 +46,11 @@ def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
 def is_cut_short(path: str) -> bool:
     """Whether the headers of an ELF or PE file describe bytes that lie past its end. Raises OSError."""
     return _LibraryFile(path).is_cut_short
+
+
+def read_soname(path: str) -> str:
+    """The name under which programs ask for an ELF library. Empty for any other file. Raises OSError."""
+    return _LibraryFile(path).soname
 
 
 def loaded_path(name: str) -> str | None:
@@ -89,6 +94,7 @@ class _LibraryFile:
     """What the headers of an ELF or PE file say.
 
     Attributes:
+        soname: The name that it gives itself, if it is an ELF library.
         needs: The names of the libraries that the loader will open along with this one.
         rpath: The directories that are searched for those names before LD_LIBRARY_PATH.
         runpath: The directories that are searched after it.
@@ -98,6 +104,7 @@ class _LibraryFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.soname = ""
         self.needs: list[str] = []
         self.rpath: list[str] = []
         self.runpath: list[str] = []
@@ -130,6 +137,8 @@ class _LibraryFile:
         for tag, value in tags:
             if tag == _DT_NEEDED:
                 self.needs.append(self._text_at(strings + value))
+            elif tag == _DT_SONAME:
+                self.soname = self._text_at(strings + value)
             elif tag == _DT_RPATH:
                 self.rpath = self._dirs_at(strings + value)
             elif tag == _DT_RUNPATH:

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 LAYOUT = "v1"
-# The buckets. The first three hold entries, and the other two hold directory trees.
-SNAPSHOTS, KERNELS, HOMES, HEADERS, TOOLKITS = "snapshots", "kernels", "homes", "headers", "toolkits"
+# The buckets that hold entries, and those that hold directory trees.
+SNAPSHOTS, KERNELS, HOMES, INTERPRETERS = "snapshots", "kernels", "homes", "interpreters"
+HEADERS, TOOLKITS = "headers", "toolkits"
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
 MAX_EXPORT_SIZE = 16 << 20  # of an exported snapshot, which a pin's key holds whole
@@ -305,7 +306,7 @@ class CompilerRecord:
 class Answers:
     """The records of a snapshot's entry: every answer that a hit may be asked for.
 
-    A *question* is a component's id, such as "library nvrtc", or one of the three constants here.
+    A *question* is a component's id, such as "library nvrtc", or one of the constants here.
     `cudasnap._snapshot.answers.AnswerTables` writes the records and explains each. The tables that a plain
     lookup does not need are marshalled a second time, so that it does not pay for unpacking them.
     """
@@ -314,6 +315,7 @@ class Answers:
 
     BUILD_SET = "build"  # found at nvcc's path
     INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
+    LIBRARIES = "libraries"  # found, with the path "", if the set has any and none is in doubt
     SNAPSHOT = "snapshot"  # found, with the path "", if the explicit choices could be met
 
     def __init__(self, records: "dict[str, Any]") -> None:
@@ -338,6 +340,10 @@ class Answers:
         message, hint, details, is_unknown = marshal.loads(packed)
         # Callers take NotFoundError for an answer, and go on without the component.
         return (CudaSnapError if is_unknown else NotFoundError)(message, hint, details)
+
+    def has(self, component: str) -> bool:
+        """Whether the catalog has a component, be it installed or not."""
+        return any(component in self.records[table] for table in ("paths", "missing", "unpinned"))
 
     def is_unpinned(self, component: str) -> bool:
         return component in self.records["unpinned"]

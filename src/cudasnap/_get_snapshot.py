@@ -1,5 +1,6 @@
 """The calls that take or give a whole `Snapshot`. They import msgspec, which a plain lookup never needs."""
 
+import os
 import zlib
 
 import cudasnap
@@ -11,40 +12,67 @@ from cudasnap._lookup import (
     get_answer,
     given_entries,
     passing_fault,
+    read_or_make_entry,
     renew_entry,
     require_found,
 )
 
+_REFRESH = "a refresh was asked for"
+
 _snapshots_by_body: "dict[bytes, cudasnap.Snapshot]" = {}
 
 
-def get_snapshot(*, cuda: str | None = None) -> "cudasnap.Snapshot":
+def get_snapshot(
+    *, cuda: str | None = None, python: str | os.PathLike[str] | None = None
+) -> "cudasnap.Snapshot":
     """This process's snapshot: the cached one, or one discovered now.
 
     Args:
         cuda: A CUDA major such as "12", or a release such as "12.9". The default is CUDASNAP_CUDA, or else
             the best one installed.
+        python: Another interpreter, or its environment's directory, to give the snapshot of. It needs no
+            cudasnap, and is not changed. Each call checks its files again.
 
     Raises:
         NotFoundError: An explicit choice, such as `cuda`, cannot be met.
+        ValueError: `python` is missing, is not Python 3.8 or newer, or does not answer.
     """
+    if python is not None:
+        return _snapshot_for(python, cuda, None)
     entry, _ = get_answer(Answers.SNAPSHOT, cuda)
     return snapshot_of(entry)
 
 
-def refresh(*, cuda: str | None = None) -> "cudasnap.Snapshot":
+def refresh(*, cuda: str | None = None, python: str | os.PathLike[str] | None = None) -> "cudasnap.Snapshot":
     """Discover now, store the result, and replace this process's snapshot.
 
     Args:
         cuda: The CUDA release to discover, as for `get_snapshot`.
+        python: Another interpreter to discover for, as for `get_snapshot`. It is asked about itself again,
+            and this process keeps its own snapshot.
 
     Raises:
         NotFoundError: An explicit choice, such as `cuda`, cannot be met.
+        ValueError: `python` is missing, is not Python 3.8 or newer, or does not answer.
     """
+    if python is not None:
+        return _snapshot_for(python, cuda, _REFRESH)
     parse_cuda(cuda)  # a wrong argument must change nothing
     forget_entries()
     _snapshots_by_body.clear()
-    entry = renew_entry(cuda, None, "a refresh was asked for")
+    entry = renew_entry(cuda, None, _REFRESH)
+    require_found(entry, Answers.SNAPSHOT)
+    return snapshot_of(entry)
+
+
+def _snapshot_for(
+    python: str | os.PathLike[str], cuda: str | None, miss_reason: str | None
+) -> "cudasnap.Snapshot":
+    from cudasnap._interpreter import get_interpreter
+
+    release = parse_cuda(cuda)
+    interpreter = get_interpreter(python, ask_again=miss_reason is not None)
+    entry = read_or_make_entry(release, None, miss_reason, interpreter)
     require_found(entry, Answers.SNAPSHOT)
     return snapshot_of(entry)
 

@@ -1,14 +1,13 @@
-"""A toolkit root and an environment for build tools.
+"""What other programs need: a toolkit root, the variables for builds, and those for loading libraries.
 
 A hit reads one entry, whose fingerprint covers the root and the directories that it was assembled from.
 Only a miss imports the code that assembles one.
 """
 
 import os
-import sys
 
-from cudasnap._entry import HOMES, Entry, debug, encode, is_trusted, read_current
-from cudasnap._lookup import current_entry, get_build_entry
+from cudasnap._entry import HOMES, Answers, Entry, debug, is_trusted, read_current
+from cudasnap._lookup import current_entry, get_answer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def cuda_home(*, cuda: str | None = None) -> str:
         NotFoundError: There is no nvcc with the other parts of its own minor.
         CudaSnapError: There is no directory to assemble the root in, or the packages cannot be read.
     """
-    return _RootRecord.read(_get_entry(cuda)).root
+    return _RootRecord.read(_get_entry(Answers.BUILD_SET, cuda)).root
 
 
 def build_env(*, cuda: str | None = None) -> dict[str, str]:
@@ -39,8 +38,26 @@ def build_env(*, cuda: str | None = None) -> dict[str, str]:
     """
     from cudasnap._toolkit.variables import BuildPaths, make_variables
 
-    entry = _get_entry(cuda)
+    entry = _get_entry(Answers.BUILD_SET, cuda)
     return make_variables(_RootRecord.read(entry).root, BuildPaths.read(entry), cuda)
+
+
+def runtime_env(*, cuda: str | None = None) -> dict[str, str]:
+    """The variables that make another program load the set's libraries by name. Lay them over `os.environ`.
+
+    They extend LD_LIBRARY_PATH, or PATH on Windows, with the set's CUDA libraries alone: no stub, no second
+    major, no driver and no other library. No nvcc is needed.
+
+    Args:
+        cuda: The CUDA release to take them from, as for `get_snapshot`. It is passed on as CUDASNAP_CUDA.
+
+    Raises:
+        NotFoundError: The set has no library, or an explicit choice cannot be met.
+        CudaSnapError: There is no directory to keep links in, or the packages cannot be read.
+    """
+    from cudasnap._toolkit.variables import BuildPaths, make_runtime_variables
+
+    return make_runtime_variables(BuildPaths.read(_get_entry(Answers.LIBRARIES, cuda)), cuda)
 
 
 class _RootRecord:
@@ -60,18 +77,19 @@ class _RootRecord:
         return _RootRecord(*entry.records["root"])
 
 
-def _get_entry(cuda: str | None) -> Entry:
-    found = _find_cached(_key(get_build_entry(cuda)))
+def _get_entry(question: str, cuda: str | None) -> Entry:
+    """`question` is BUILD_SET or LIBRARIES. If the snapshot lacks that, NotFoundError gives the reason."""
+    snapshot_entry, _ = get_answer(question, cuda)
+    found = _find_cached(_key(question, snapshot_entry))
     if isinstance(found, Entry):
         debug("toolkit", "hit")
         return found
     debug("toolkit", f"miss: {found}")
-    return _make_entry(cuda)
+    return _make_entry(question, cuda)
 
 
-def _key(snapshot_entry: Entry) -> bytes:
-    # A snapshot's paths may be relative to the prefix, so two environments can have the same body.
-    return encode(f"{sys.prefix}\0") + snapshot_entry.body
+def _key(question: str, snapshot_entry: Entry) -> bytes:
+    return question.encode() + snapshot_entry.body
 
 
 def _find_cached(key: bytes) -> Entry | str:
@@ -87,21 +105,22 @@ def _find_cached(key: bytes) -> Entry | str:
         return f"{directory} cannot be read ({error.strerror})"
 
 
-def _make_entry(cuda: str | None) -> Entry:
+def _make_entry(question: str, cuda: str | None) -> Entry:
     from cudasnap._get_snapshot import refresh, snapshot_of
     from cudasnap._store.publish import find_or_make
-    from cudasnap._toolkit.home import make_home
+    from cudasnap._toolkit.home import make_home, make_library_home
 
     if not current_entry(cuda).is_current():
         # Packages changed under this process, and a tree of their files would not be the set that was chosen.
         refresh(cuda=cuda)
-    snapshot_entry = get_build_entry(cuda)
-    key, snapshot = _key(snapshot_entry), snapshot_of(snapshot_entry)
+    snapshot_entry, _ = get_answer(question, cuda)
+    key, snapshot = _key(question, snapshot_entry), snapshot_of(snapshot_entry)
+    make = make_home if question == Answers.BUILD_SET else make_library_home
     return find_or_make(
         HOMES,
         key,
         lambda: _find_cached(key),
-        lambda: _store(key, make_home(snapshot)),
+        lambda: _store(key, make(snapshot)),
         wait=_LOCK_WAIT_SECONDS,
     )
 

@@ -10,6 +10,10 @@ import sys
 from cudasnap import __version__
 from cudasnap._entry import clean_path, encode, is_lasting, read_variable, stamp_of, unquote
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._interpreter import Interpreter
+
 # The variables that name one directory or file, and those that list directories.
 PATH_VARIABLES = (
     *("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "NCCL_HOME", "ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX"),
@@ -27,6 +31,15 @@ SITE_DIRS = (
     *("cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core"),
 )
 
+# The interpreter that this whole process examines in place of its own. Only our own programs set it.
+examined: "Interpreter | None" = None
+
+
+def examine(interpreter: "Interpreter") -> None:
+    """Answer every lookup for another interpreter, as `snapshot --python` does. Call it before the first."""
+    global examined
+    examined = interpreter
+
 
 def component_id(kind: str, name: str) -> str:
     """How the catalog, `Problem.blocks` and the cache refer to a component: "library nvjitlink"."""
@@ -34,7 +47,9 @@ def component_id(kind: str, name: str) -> str:
 
 
 class Host:
-    """This process, as discovery sees it. Making one raises OSError if `sys.path` cannot be examined.
+    """This process as discovery sees it, or another `interpreter` if that were started here.
+
+    Making one raises OSError if `sys.path` cannot be examined.
 
     Attributes:
         cuda: The release that the caller asked for, as `parse_cuda` gives it.
@@ -46,15 +61,21 @@ class Host:
 
     __slots__ = ("cuda", "platform", "prefix", "sites", "variables")
 
-    def __init__(self, cuda: str | None = None, overrides: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        cuda: str | None = None,
+        overrides: dict[str, str] | None = None,
+        interpreter: "Interpreter | None" = None,
+    ) -> None:
+        python = interpreter or examined or sys  # an Interpreter has the attributes that are read here
         self.cuda = cuda
-        self.prefix = sys.prefix
-        self.platform = _platform()
+        self.prefix: str = python.prefix
+        self.platform = _platform(python.version)
         self.variables = _variables()
         if overrides:
             self.variables.pop("CUDASNAP_SNAPSHOT", None)  # an argument outranks a variable
             self.variables |= overrides
-        self.sites = _sites()
+        self.sites = _sites(python.path)
 
     def key(self) -> bytes:
         """The key for a snapshot that is discovered."""
@@ -94,9 +115,9 @@ def parse_cuda(cuda: object) -> str | None:
     return ".".join(str(int(part)) for part in parts)
 
 
-def _platform() -> str:
+def _platform(python_version: str) -> str:
     if sys.platform == "win32":
-        return "windows-aarch64" if "ARM64" in sys.version else "windows-x86_64"
+        return "windows-aarch64" if "ARM64" in python_version else "windows-x86_64"
     return f"{sys.platform}-{os.uname().machine}"
 
 
@@ -116,11 +137,11 @@ def _variables() -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _sites() -> list[str]:
+def _sites(search_path: list[str]) -> list[str]:
     """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
     stdlib = os.path.dirname(os.__file__)
     sites = []
-    for entry in dict.fromkeys(sys.path):
+    for entry in dict.fromkeys(search_path):
         if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
             continue
         base = (entry or ".") + os.sep

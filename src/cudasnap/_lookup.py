@@ -22,6 +22,10 @@ from cudasnap._entry import (
 )
 from cudasnap._host import Host, component_id, parse_cuda
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._interpreter import Interpreter
+
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
 
@@ -136,13 +140,13 @@ def get_build_entry(cuda: str | None) -> Entry:
 def current_entry(cuda: str | None = None, overrides: dict[str, str] | None = None) -> Entry:
     """The entry that this process answers from, even where an explicit choice cannot be met."""
     choice = _choice(cuda, overrides)
-    return _entries.get(choice) or _entries.setdefault(choice, _read_or_make_entry(choice[0], overrides))
+    return _entries.get(choice) or _entries.setdefault(choice, read_or_make_entry(choice[0], overrides))
 
 
 def renew_entry(cuda: str | None, overrides: dict[str, str] | None, reason: str) -> Entry:
     """Make the entry again, whatever is stored, and answer from it from now on."""
     choice = _choice(cuda, overrides)
-    entry = _entries[choice] = _read_or_make_entry(choice[0], overrides, reason)
+    entry = _entries[choice] = read_or_make_entry(choice[0], overrides, reason)
     return entry
 
 
@@ -186,7 +190,7 @@ def get_answer(question: str, cuda: str | None, overrides: dict[str, str] | None
     entry = _entries.get(choice)
     # A failure is checked against the disk again, so that installing the package and retrying works.
     if entry is None or not _is_still_found(entry, question):
-        entry = _entries[choice] = _read_or_make_entry(choice[0], overrides)
+        entry = _entries[choice] = read_or_make_entry(choice[0], overrides)
     if Answers(entry.records).is_unpinned(question):
         return get_answer(question, None, DRIVER_ONLY)
     return entry, require_found(entry, question)
@@ -235,12 +239,15 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def _read_or_make_entry(
-    cuda: str | None, overrides: dict[str, str] | None, miss_reason: str | None = None
+def read_or_make_entry(
+    cuda: str | None,
+    overrides: dict[str, str] | None,
+    miss_reason: str | None = None,
+    interpreter: "Interpreter | None" = None,
 ) -> Entry:
     """The entry that a new process would get. With a `miss_reason`, the stored one is not used."""
     try:
-        host = Host(cuda, overrides)
+        host = Host(cuda, overrides, interpreter)
         pin = host.variables.get("CUDASNAP_SNAPSHOT")
         export = read_export(pin) if pin else None
         key = host.key() if export is None else host.pinned_key(export)

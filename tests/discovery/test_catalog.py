@@ -16,7 +16,7 @@ def test_ids_and_variables_are_unique():
 
 
 def test_the_warm_path_knows_the_same_kinds():
-    assert find.KINDS == KINDS
+    assert sorted(find.KINDS) == sorted(KINDS)
     assert all(spec.variable.startswith(OVERRIDE_PREFIXES) for spec in SPECS)
 
 

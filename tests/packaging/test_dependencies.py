@@ -24,6 +24,7 @@ TORCH = {
 }
 OTHERS = {
     "anyio": "4.17.0",
+    "argcomplete": "3.6.2",
     "msgspec": "0.23.0",
     "packaging": "26.0",
     "platformdirs": "4.16.0",

@@ -1,6 +1,7 @@
 """Installations other than wheels, laid out from the wheels' real files."""
 
 import shutil
+import subprocess
 
 from toolchain.builds import NESTED, build, build_report, copy_wheels, cuda_home, dynamic, report, variables
 
@@ -30,6 +31,27 @@ def test_a_whole_toolkit_is_its_own_root(builder):
     assert report(build_report(builder)) == (13000, root / "lib64/libcudart.so.13")
     assert build(builder, *NESTED).strip() == str(root)
     assert not list(builder.cache.glob("v1/toolkits/*"))
+
+
+def test_a_toolkit_that_lacks_the_wheels_libraries_gets_a_tree_with_both(builder):
+    root = add_toolkit(builder, "usr/local/cuda-13.0")
+    extras = [skeletons.write(root / path) for path in ("lib64/libcufilt.a", "extras/demo", "bin/cu++filt")]
+    skeletons.library(root / "lib64", "nccl", "2", "2.18.1")
+    skeletons.write(root / "bin/ncu", "#!/bin/sh\necho $0", executable=True)
+    builder.add_wheels("13.0", "nccl")
+    nccl = builder.site / "nvidia/nccl"
+    (nccl / "include/nccl.h").write_text('extern "C" int ncclRelease();')
+    make_library = ["gcc", "-shared", "-Wl,-soname,libnccl.so.2", "-o", nccl / "lib/libnccl.so.2", "-xc", "-"]
+    subprocess.run(make_library, input=b"int ncclRelease() { return 30; }", check=True)
+
+    (builder.cwd / "n.cu").write_text("#include <nccl.h>\nint main() { return ncclRelease(); }")
+    build(builder, "nvcc", "n.cu", "-o", "n", "-lnccl")
+    assert subprocess.run([builder.cwd / "n"], env={}).returncode == 30
+    home = cuda_home(builder)
+    assert [(home / path.relative_to(root)).resolve() for path in extras] == extras
+    assert {path.resolve().parent for path in home.glob("lib/libnccl*")} == {nccl / "lib"}
+    assert build(builder, "ncu").strip() == str(root / "bin/ncu")
+    assert build(builder, *NESTED).strip() == str(home)
 
 
 def test_a_toolkit_without_the_drivers_stub_is_lent_one(builder):

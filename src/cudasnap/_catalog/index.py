@@ -24,6 +24,7 @@ __all__ = [
     "overridden",
     "spec_for_header",
     "unknown_name",
+    "unknown_name_of_any_kind",
 ]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -60,6 +61,13 @@ def unknown_name(kind: str, name: str) -> BadValueError:
     else:
         similar = nearest(name.removeprefix("lib"), (spec.name for spec in SPECS if spec.kind == kind))
     return BadValueError(message, f"the nearest known names are {similar}")
+
+
+def unknown_name_of_any_kind(name: str) -> BadValueError:
+    """The error for a name that no component has."""
+    holder = spec_for_header(f"{name}/")
+    similar = holder.name if holder else nearest(name.removeprefix("lib"), (spec.name for spec in SPECS))
+    return BadValueError(f"unknown name {name[:_LONGEST_NAME]!r}", f"the nearest known names are {similar}")
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -77,6 +77,10 @@ NVIDIA_WHEEL_DIR = "|".join(
     ]
 )
 
+# A regular expression for how the names of CUDA's shared libraries start, be they in the catalog or not. It
+# leaves out the driver's (libnvidia-*, libcudadebugger, libnvcuvid), and libcurl, libcups and libnvme.
+CUDA_LIBRARY_NAME = r"(?:lib)?(?:cu(?!rl|ps|rses|dadebugger)|nv(?!idia|cuvid|optix|me))"
+
 # By component id, the file names under which programs ask for the parts of the driver.
 LINUX_DRIVER_FILES = {
     "library cuda": "libcuda.so.1",

@@ -11,6 +11,7 @@ class _Keywords(TypedDict, total=False):
     family: Family
     needs: tuple[str, ...]
     parts: tuple[str, ...]
+    plugins: tuple[str, ...]
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]]
     soname_has_minor: bool
     version_in_filename: bool
@@ -59,7 +60,13 @@ SPECS: tuple[Spec, ...] = (
     _library("nvfatbin", p.NVFATBIN, soname_majors="same"),
     _library("nvvm", p.NVVM, version_in_filename=False),
     _library("cudart", p.CUDART, soname_majors="same"),
-    _library("cupti", p.CUPTI, soname_majors={11: (11,), 12: (12,), 13: (13,)}, version_in_filename=False),
+    _library(
+        "cupti",
+        p.CUPTI,
+        plugins=("*nvperf_*", "*checkpoint.*", "*pcsamplingutil.*"),
+        soname_majors={11: (11,), 12: (12,), 13: (13,)},
+        version_in_filename=False,
+    ),
     _library("nvtx", p.NVTX, files=("nvtx3interop", "nvToolsExt"), version_in_filename=False),
     _library("cudla", p.CUDLA, version_in_filename=False),
     _library("cublasLt", p.CUBLAS, soname_majors="same"),
@@ -67,7 +74,7 @@ SPECS: tuple[Spec, ...] = (
     _library("nvblas", p.CUBLAS, needs=("cublas",), soname_majors="same"),
     _library("cufft", p.CUFFT, soname_majors=_FFT),
     _library("cufftw", p.CUFFT, needs=("cufft",), soname_majors=_FFT),
-    _library("cufile", p.CUFILE),
+    _library("cufile", p.CUFILE, plugins=("libcufile_rdma.*",)),
     _library("curand", p.CURAND),
     _library("cusparse", p.CUSPARSE, needs=("nvJitLink",), soname_majors={11: (11,), 12: (12, 13)}),
     _library("cusolver", p.CUSOLVER, needs=("cusparse", "cublas"), soname_majors=_SOLVER),
@@ -77,7 +84,7 @@ SPECS: tuple[Spec, ...] = (
     _library("nvjpeg", p.NVJPEG, soname_majors="same"),
     _library("cublasmp", p.CUBLASMP, needs=("cublas", "nccl", "nvshmem_host")),
     _library("cudnn", p.CUDNN, needs=("cublas", "nvrtc"), parts=_CUDNN_PARTS),
-    _library("cudss", p.CUDSS, needs=("cublas", "nvrtc")),
+    _library("cudss", p.CUDSS, needs=("cublas", "nvrtc"), plugins=("*cudss_*",)),
     # It exports cuFFT's symbols, and must call its own.
     _library("cufftMp", p.CUFFTMP, needs=("nvshmem_host",), deep_bind=True),
     _library("cusolverMp", p.CUSOLVERMP, needs=("cudart", "cusolver", "nccl")),
@@ -92,7 +99,7 @@ SPECS: tuple[Spec, ...] = (
     _library("cutensornet", p.CUQUANTUM["cutensornet"], needs=("cutensor", "cusolver")),
     _library("mathdx", p.LIBMATHDX, needs=("nvrtc",)),
     _library("nccl", p.NCCL),
-    _library("nvshmem_host", p.NVSHMEM),
+    _library("nvshmem_host", p.NVSHMEM, plugins=("nvshmem_*",)),
     _library("nvpl_fftw", p.NVPL_FFT, family="any"),
     _library("cuda", p.DRIVER, files=("cuda", "nvcuda"), family="driver"),
     _library("nvml", p.DRIVER, files=("nvidia-ml", "nvml"), family="driver"),

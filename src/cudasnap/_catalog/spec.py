@@ -63,6 +63,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
         parts: For a library that opens its parts by name, those that every present release has. "ops"
             stands for libcudnn_ops beside libcudnn. They are in load order, and an older release's
             "ops_infer" takes the place of "ops".
+        plugins: Shell patterns for the other libraries that it may open by name, which lie beside it.
         soname_majors: Which CUDA majors the number in its soname stands for. It is "same" if that number is
             the major, and None if the number says nothing.
         soname_has_minor: Whether its soname ends with the CUDA major and minor, as in `.so.12.9`.
@@ -81,6 +82,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
     family: Family = "cuda"
     needs: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
     soname_majors: Literal["same"] | dict[int, tuple[int, ...]] | None = None
     soname_has_minor: bool = False
     version_in_filename: bool = True

@@ -9,9 +9,10 @@ import signal
 import subprocess
 import sys
 
+from cudasnap import _host
 from cudasnap._cli.messages import print_error
 from cudasnap._entry import printable
-from cudasnap._home import build_env
+from cudasnap._home import build_env, runtime_env
 from cudasnap.errors import BadValueError, CudaSnapError
 
 # What shells and env(1) return for a command that is missing, and for one that cannot be started.
@@ -20,13 +21,17 @@ NOT_RUNNABLE = 126
 
 
 def add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
+    libs_help = "the variables that make a program load the set's libraries, in place of those for builds"
+    parser.add_argument("--libs", action="store_true", help=libs_help)
     if command == "env":
         form = parser.add_mutually_exclusive_group()
         form.add_argument("--shell", choices=SHELLS, default="sh", help="whose syntax to print (default: sh)")
         form.add_argument("--json", action="store_true", help="print one JSON object")
         parser.set_defaults(run=_print_variables)
     else:
-        parser.usage = "%(prog)s [-h] [-v] [--cuda VERSION] -- COMMAND [ARGUMENT ...]"
+        parser.usage = (
+            "%(prog)s [-h] [-v] [--cuda VERSION] [--python PATH] [--libs] -- COMMAND [ARGUMENT ...]"
+        )
         parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="run without a shell")
         parser.set_defaults(run=_run)
 
@@ -56,8 +61,12 @@ def _powershell(name: str, value: str) -> str:
 SHELLS = {"sh": _sh, "bash": _sh, "zsh": _sh, "fish": _fish, "powershell": _powershell, "pwsh": _powershell}
 
 
+def _variables(options: argparse.Namespace) -> dict[str, str]:
+    return (runtime_env if options.libs else build_env)(cuda=options.cuda)
+
+
 def _print_variables(options: argparse.Namespace) -> int:
-    variables = build_env(cuda=options.cuda)
+    variables = _variables(options)
     if options.json:
         print(json.dumps(variables, indent=2))
     else:
@@ -71,7 +80,12 @@ def _run(options: argparse.Namespace) -> int:
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words or not words[0]:
         raise BadValueError("no command to run", "snapshot run -- cmake -S . -B build")
-    env = {**options.callers_environ, **build_env(cuda=options.cuda)}
+    if _host.examined:
+        _put_first_on_path(os.path.dirname(_host.examined.executable))
+    env = {**os.environ, **_variables(options)}
+    env.pop("CUDASNAP_DEBUG", None)  # -v is for this process alone
+    if options.callers_debug is not None:
+        env["CUDASNAP_DEBUG"] = options.callers_debug
     try:
         return _exec(words, env)
     except FileNotFoundError:
@@ -81,6 +95,13 @@ def _run(options: argparse.Namespace) -> int:
     except OSError as error:
         print_error(CudaSnapError(f"cannot run {words[0]}: {error.strerror or error}"))
         return NOT_RUNNABLE
+
+
+def _put_first_on_path(programs: str) -> None:
+    """So that `python` and `pip` in the command are those of the environment whose CUDA it gets."""
+    on_path = shutil.which("python") or shutil.which("python3")
+    if on_path is None or os.path.dirname(on_path) != programs:
+        os.environ["PATH"] = programs + os.pathsep + os.environ.get("PATH", os.defpath)
 
 
 def _exec(words: list[str], env: dict[str, str]) -> int:

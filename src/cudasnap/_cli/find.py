@@ -2,37 +2,74 @@
 
 import sys
 
-from cudasnap._entry import printable
-from cudasnap._lookup import find
+from cudasnap._cli.target import choose_target
+from cudasnap._entry import Answers, printable
+from cudasnap._host import component_id
+from cudasnap._lookup import current_entry, find
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-KINDS = ("library", "headers", "tool", "static-library", "bitcode")
+# Where a name has several kinds and none is given, the first is meant: nvrtc is the library, nvcc the tool.
+KINDS = ("library", "tool", "headers", "static-library", "bitcode")
 
 
 def add_arguments(command: str, parser: "ArgumentParser") -> None:
-    parser.add_argument("kind", choices=KINDS, metavar="KIND", help=", ".join(KINDS))
-    parser.add_argument("name", metavar="NAME", help="such as nvrtc, cudart or nvcc")
+    from cudasnap._cli.completion import complete_with, kinds_and_names, names_of_kind
+
+    parser.usage = "%(prog)s [-h] [-v] [--cuda VERSION] [--python PATH] [KIND] NAME"
+    parser.epilog = "Without KIND, a name that has several kinds means the first of them in the list above."
+    first = parser.add_argument("first", metavar="KIND", help=", ".join(KINDS))
+    second = parser.add_argument("second", nargs="?", metavar="NAME", help="such as nvrtc, cudart or nvcc")
+    complete_with(first, kinds_and_names)
+    complete_with(second, names_of_kind)
     parser.set_defaults(run=_run)
 
 
 def run_plain(arguments: list[str]) -> bool:
     """Answer the usual forms without argparse, whose import takes as long as the interpreter's start."""
-    cuda = None
-    if len(arguments) == 4 and arguments[2] == "--cuda":
-        *arguments, _, cuda = arguments
-    if len(arguments) != 2 or arguments[0] not in KINDS or arguments[1].startswith("-"):
+    words, options = [], {}
+    rest = iter(arguments)
+    for argument in rest:
+        option, equals, value = argument.partition("=")
+        if option in ("--cuda", "--python"):
+            options[option] = value if equals else next(rest, "-")
+        else:
+            words.append(argument)
+    if len(words) not in (1, 2) or any(each.startswith("-") for each in (*words, *options.values())):
         return False
-    _print_path(find(arguments[0], arguments[1], cuda))
+    choose_target(options.get("--python"))
+    _print_path(words[0], words[1] if words[1:] else None, options.get("--cuda"))
     return True
 
 
-def _print_path(path: str) -> None:
+def _run(options: "Namespace") -> int:
+    _print_path(options.first, options.second, options.cuda)
+    return 0
+
+
+def _print_path(first: str, second: str | None, cuda: str | None) -> None:
+    if second is None:
+        path = find(_kind_of(first.strip(), cuda), first, cuda)
+    elif first in KINDS:
+        path = find(first, second, cuda)
+    else:
+        from cudasnap._catalog.index import unknown_name
+
+        raise unknown_name(first, second)
     print(printable(path) if sys.stdout.isatty() else path)  # a script needs the path exactly
 
 
-def _run(options: "Namespace") -> int:
-    _print_path(find(options.kind, options.name, options.cuda))
-    return 0
+def _kind_of(name: str, cuda: str | None) -> str:
+    """The entry has an answer for each component in the catalog, so a hit need not import the catalog."""
+    answers = Answers(current_entry(cuda).records)
+    for kind in KINDS:
+        if answers.has(component_id(kind, name)):
+            return kind
+    from cudasnap._catalog.index import unknown_name_of_any_kind
+    from cudasnap.errors import BadValueError
+
+    if name in KINDS:
+        raise BadValueError(f"{name} is a kind, and the name is missing", f"snapshot find {name} NAME")
+    raise unknown_name_of_any_kind(name)

@@ -32,16 +32,25 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    if not arguments and "_ARGCOMPLETE" in os.environ:  # a shell asks for the next word
+        from cudasnap._cli.completion import complete
+        from cudasnap._cli.parser import COMMANDS, make_parser
+
+        complete(make_parser(COMMANDS))
     if arguments[:1] == ["find"]:
         from cudasnap._cli.find import run_plain
 
         if run_plain(arguments[1:]):
             return 0
-    from cudasnap._cli.parser import parse
+    from cudasnap._cli.parser import WITHOUT_ENVIRONMENT, parse
+    from cudasnap._cli.target import choose_target
 
     options = parse(arguments)
-    options.callers_environ = dict(os.environ)  # for `snapshot run`, whose command does not inherit -v
+    options.callers_debug = os.environ.get("CUDASNAP_DEBUG")  # the command of `snapshot run` inherits no -v
     if options.verbose:
         os.environ["CUDASNAP_DEBUG"] = "1"
+    compares_two_files = options.command == "diff" and options.b
+    if options.command not in WITHOUT_ENVIRONMENT and not compares_two_files:
+        choose_target(options.python, ask_again=options.command == "refresh")
     status: int = options.run(options)
     return status

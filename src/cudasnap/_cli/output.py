@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
+from cudasnap import _host
 from cudasnap._entry import printable
 from cudasnap._model.export import dumps
 from cudasnap._model.problems import Problem
@@ -16,11 +17,22 @@ def print_json(value: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
     """One line a row, whatever the width, so that a path can be copied and a pipe can be searched."""
-    cells = [[printable(cell or "-") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines = [line.rstrip() for line in align([header, *rows])]
     print_styled(lines[0], "", BOLD)
     print(*lines[1:], sep="\n")
+
+
+def align(rows: Iterable[Sequence[str | None]]) -> list[str]:
+    """Each row as a line, with its cells padded to their columns."""
+    cells = [[printable(cell or "-") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+
+def print_environment() -> None:
+    """Say which environment a report is about."""
+    python = _host.examined or sys
+    print(printable(f"Python {python.version.split()[0]} in {python.prefix}"))
 
 
 def print_styled(label: str, rest: str, style: str, *, stderr: bool = False) -> None:

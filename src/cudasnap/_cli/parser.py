@@ -1,10 +1,11 @@
 """The command line's grammar."""
 
 import argparse
+from collections.abc import Container
 from importlib import import_module
 
 from cudasnap import __version__
-from cudasnap._cli.options import add_common_options
+from cudasnap._cli.options import add_common_options, add_python_option
 from cudasnap._entry import printable
 
 TYPE_CHECKING = False
@@ -20,11 +21,13 @@ COMMANDS = {
     "check": ("check", "try each framework, the driver and the compilers; name the cause and the repair"),
     "export": ("share", "print the snapshot as portable JSON, for CUDASNAP_SNAPSHOT"),
     "diff": ("share", "compare two exports, or an export and this machine"),
-    "env": ("build", "print the variables that build tools read, as shell lines"),
-    "run": ("build", "run a command with the variables that build tools read"),
+    "env": ("build", "print the variables for building, or for loading the libraries, as shell lines"),
+    "run": ("build", "run a command with the variables for building, or for loading the libraries"),
     "compile": ("compile", "compile kernels into the cache, or to a file"),
     "cache": ("cache", "inspect, prune or clear the cache"),
+    "completion": ("completion", "print the script that makes a shell complete commands and names"),
 }
+WITHOUT_ENVIRONMENT = ("cache", "completion")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,16 +35,26 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable(message))  # it may quote an argument
 
 
-def parse(arguments: list[str]) -> argparse.Namespace:
-    """The options. Only the module of the command in use is imported."""
+def make_parser(in_full: Container[str]) -> argparse.ArgumentParser:
+    """Only the commands `in_full` get their arguments, since each has a module to import."""
     parser = _Parser(prog="snapshot", description="Which CUDA does this Python use?")
     parser.add_argument("--version", action="version", version=f"cudasnap {__version__}")
     add_common_options(parser)
+    add_python_option(parser)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    chosen = next((argument for argument in arguments if argument in COMMANDS), None)
     for name, (module, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if name == chosen:
+        command = commands.add_parser(name, help=summary, description=summary, add_help=name in in_full)
+        if name in in_full:
             add_common_options(command)
+            if name not in WITHOUT_ENVIRONMENT:
+                add_python_option(command)
             import_module(f"cudasnap._cli.{module}").add_arguments(name, command)
-    return parser.parse_args(arguments, argparse.Namespace(cuda=None, verbose=False))
+    return parser
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """The options. With no arguments at all, it prints the help."""
+    # The value of an option may be spelt like a command, as in `--python env show`.
+    chosen = [argument for argument in arguments if argument in COMMANDS][:2]
+    defaults = argparse.Namespace(cuda=None, python=None, verbose=False)
+    return make_parser(chosen).parse_args(arguments or ["--help"], defaults)

@@ -1,13 +1,15 @@
 """`snapshot export` and `diff`."""
 
 import os
+import sys
 from argparse import ArgumentParser, Namespace
 
-from cudasnap import _get_snapshot, _lookup
+from cudasnap import _get_snapshot, _host, _lookup
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import print_json, print_problems, print_table
 from cudasnap._entry import clean_path
+from cudasnap._model.export import decode
 from cudasnap._model.snapshot import Snapshot
 from cudasnap._snapshot.diff import differences
 from cudasnap._snapshot.resolve import is_partial
@@ -61,8 +63,9 @@ def _is_same_file(out: str | None, pin: str) -> bool:
 
 def _diff(options: Namespace) -> int:
     os.environ.pop(PIN, None)  # or a pin would be compared with itself
-    a = _read(options.a)
-    b = _read(options.b) if options.b else _whole_snapshot(options.cuda)
+    prefix = (_host.examined or sys).prefix
+    a = _read(options.a, prefix)
+    b = _read(options.b, prefix) if options.b else _whole_snapshot(options.cuda)
     found = differences(a, b)
     if options.json:
         print_json({"differences": found})
@@ -80,9 +83,9 @@ def _whole_snapshot(cuda: str | None) -> Snapshot:
     return snapshot
 
 
-def _read(path: str) -> Snapshot:
+def _read(path: str, prefix: str) -> Snapshot:
     data = _lookup.read_export(path)
     try:
-        return Snapshot.from_json(data)
+        return decode(data, Snapshot, prefix)
     except ExplainedError as error:
         raise BadValueError(f"{path}: {error.message}", error.hint, error.details) from None

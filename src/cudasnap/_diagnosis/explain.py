@@ -3,10 +3,10 @@
 import msgspec
 
 from cudasnap import _get_snapshot, _lookup
-from cudasnap._catalog.index import SPECS, Kind, Spec, nearest
+from cudasnap._catalog.index import SPECS, Kind, Spec, unknown_name_of_any_kind
 from cudasnap._model.messages import rejections, why_missing
 from cudasnap._model.snapshot import Component, Rejected, Snapshot
-from cudasnap.errors import BadValueError, NotFoundError
+from cudasnap.errors import NotFoundError
 
 
 class Ruling(msgspec.Struct, frozen=True):
@@ -41,8 +41,7 @@ def explain(name: str, cuda: str | None = None) -> Explanation:
     """Explain the choice for a name such as "nvrtc", even where the release `cuda` cannot be met."""
     specs = [spec for spec in SPECS if spec.name.lower() == name.strip().lower()]
     if not specs:
-        similar = nearest(name, [spec.name for spec in SPECS])
-        raise BadValueError(f"unknown name {name!r}", f"the nearest known names are {similar}")
+        raise unknown_name_of_any_kind(name)
     overrides = _lookup.DRIVER_ONLY if specs[0].family == "driver" else None  # a pin leaves the driver out
     snapshot = _get_snapshot.current_snapshot(cuda, overrides)
     verdicts = tuple(verdict for spec in specs for verdict in _verdicts(snapshot, spec))

@@ -51,19 +51,25 @@ def dumps(value: object, *, indent: int | None = None) -> str:
 
 
 def encode(snapshot: SnapshotFields) -> str:
-    """A snapshot as JSON, with the paths under `sys.prefix` made relative."""
+    """A snapshot as JSON, with the paths under its prefix made relative."""
     # Discovery resolves some links, so the files of a linked environment may come under its real path.
-    spellings = (sys.prefix, os.path.abspath(sys.prefix), os.path.realpath(sys.prefix))
+    environment = snapshot.prefix or sys.prefix
+    spellings = (environment, os.path.abspath(environment), os.path.realpath(environment))
     prefixes = [os.path.join(spelling, "") for spelling in spellings]
 
     def relative(path: str) -> str:
         return next((path.removeprefix(prefix) for prefix in prefixes if path.startswith(prefix)), path)
 
-    return dumps(_with_paths(snapshot, relative), indent=2)
+    fields = msgspec.to_builtins(_with_paths(snapshot, relative))
+    del fields["prefix"]
+    return dumps(fields, indent=2)
 
 
-def decode(data: str | bytes, cls: type[_Snapshot]) -> _Snapshot:
-    """The snapshot in an export, with absolute paths. Raises ValueError for anything else."""
+def decode(data: str | bytes, cls: type[_Snapshot], prefix: str) -> _Snapshot:
+    """The snapshot in an export, with its paths under `prefix`. Raises ValueError for anything else.
+
+    The output of `dumps` is read too. It has absolute paths, and keeps its own prefix.
+    """
     try:
         snapshot = msgspec.convert(_parse(data), cls)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -76,8 +82,9 @@ def decode(data: str | bytes, cls: type[_Snapshot]) -> _Snapshot:
         raise _invalid("it lists a component twice")
     if snapshot.build and snapshot.build[0].id != "tool nvcc":
         raise _invalid('its "build" does not start with nvcc')
-    snapshot = replace(snapshot, problems=tuple(map(_with_code, snapshot.problems)))
-    return _with_paths(snapshot, _absolute)
+    problems = tuple(map(_with_code, snapshot.problems))
+    snapshot = replace(snapshot, problems=problems, prefix=snapshot.prefix or prefix)
+    return _with_paths(snapshot, lambda path: _absolute(path, prefix))
 
 
 def _parse(data: str | bytes) -> object:
@@ -115,12 +122,12 @@ def _with_code(problem: Problem) -> Problem:
     return problem
 
 
-def _absolute(path: str) -> str:
+def _absolute(path: str, prefix: str) -> str:
     try:
         os.fsencode(path)
     except UnicodeError:
         raise _invalid(f"{path!a} cannot be a file's name here") from None
-    return os.path.join(sys.prefix, path)
+    return os.path.join(prefix, path)
 
 
 def _with_paths(snapshot: _Snapshot, change: Callable[[str], str]) -> _Snapshot:

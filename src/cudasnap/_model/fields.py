@@ -101,3 +101,4 @@ class SnapshotFields(msgspec.Struct, frozen=True, kw_only=True):
     advised: str | None = None
     sources: tuple[str, ...] = ()
     frameworks: tuple[Framework, ...] = ()
+    prefix: str = ""

@@ -1,5 +1,7 @@
 """The snapshot as users hold it."""
 
+import sys
+
 from cudasnap._catalog.index import Kind, get_spec
 from cudasnap._model import export, messages
 from cudasnap._model.fields import Component, Rejected, SnapshotFields
@@ -28,6 +30,7 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
             major that suits the framework and the driver.
         sources: The sources that were searched, if CUDASNAP_SOURCES left some out.
         frameworks: The installed frameworks that were built for CUDA. The first has the say in the major.
+        prefix: The `sys.prefix` of the environment that it describes. An export leaves it out.
     """
 
     def find(self, kind: Kind, name: str) -> Component:
@@ -48,12 +51,12 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         raise messages.why_missing(self, spec)
 
     def to_json(self) -> str:
-        """The portable form that `snapshot export` writes: paths under `sys.prefix` are relative."""
+        """The portable form that `snapshot export` writes: paths under its `prefix` are relative."""
         return export.encode(self)
 
     @classmethod
     def from_json(cls, data: str | bytes) -> "Snapshot":
-        """Read an exported snapshot.
+        """Read an exported snapshot. Its relative paths are taken to lie in this environment.
 
         Args:
             data: What `to_json` returned, as text or in any Unicode encoding.
@@ -61,4 +64,4 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         Raises:
             ValueError: It is not an export, or is one of a later format.
         """
-        return export.decode(data, cls)
+        return export.decode(data, cls, sys.prefix)

@@ -16,6 +16,7 @@ from cudasnap._model.snapshot import Component, Snapshot
 from cudasnap._release import Release
 
 RUNTIME_COMPILERS = ("library nvrtc", "library hiprtc")
+_CUDA_LIBRARIES = [spec.id for spec in SPECS if spec.kind == "library" and spec.family == "cuda"]
 # Without this line, the install command would be followed to no effect.
 _PINNED_NOTE = "  the snapshot is pinned, so it sees a new install only when it is exported again"
 
@@ -122,6 +123,8 @@ class _AnswerWriter:
                 self._put_block_if_unread(answers, Answers.using("compile", library), [headers])
         answers.by_question[Answers.INCLUDE_DIRS] = self._include_dirs()
         answers.by_question[Answers.BUILD_SET] = self._build_set()
+        answers.by_question[Answers.LIBRARIES] = self._libraries()
+        self._put_block_if_unread(answers, Answers.LIBRARIES, _CUDA_LIBRARIES)
         refusal = blocker(self.snapshot, ALL_CUDA)
         answers.by_question[Answers.SNAPSHOT] = _as_missing(refusal) if refusal else Found("")
         return answers
@@ -160,6 +163,18 @@ class _AnswerWriter:
         if "tool nvcc" not in self.chosen:
             return self._component(BY_ID["tool nvcc"])
         return self._missing(BUILD, "the snapshot has no build set", "run `snapshot show` for its problems")
+
+    def _libraries(self) -> Found | Missing:
+        if problem := blocker(self.snapshot, ALL_CUDA):
+            return _as_missing(problem)
+        # An override of a missing file fails its own lookup. Left out, the program would load another copy.
+        for problem in self.snapshot.problems:
+            if problem.code == "override-unusable" and problem.blocks[0] in _CUDA_LIBRARIES:
+                return _as_missing(problem)
+        if any(library in self.chosen for library in _CUDA_LIBRARIES):
+            return Found("")
+        hint = why_missing(self.snapshot, BY_ID["library cublas"]).hint
+        return self._missing(ALL_CUDA, "no CUDA library was found", hint)
 
     def _load_step(self, spec: Spec, loaded_with: list[Spec]) -> LoadStep:
         component, nvrtc = self.chosen[spec.id], self.chosen.get("library nvrtc")

@@ -1,5 +1,7 @@
 """Discover and select now."""
 
+from msgspec.structs import replace
+
 from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.search import search
 from cudasnap._entry import Entry, Fingerprint
@@ -16,7 +18,7 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
     for _ in range(ATTEMPTS):
         probe = Probe(host)
         findings = search(probe)
-        snapshot = select(findings, host.cuda, host.platform)
+        snapshot = replace(select(findings, host.cuda, host.platform), prefix=host.prefix)
         answers = work_out_answers(snapshot, host.cuda)
         if findings.gaps:
             # Confirming would wait for the same hung mount.

@@ -38,7 +38,7 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
             f"the pinned snapshot is for {snapshot.platform}, and this is {host.platform}",
             "run `snapshot export` on this platform",
         )
-    snapshot = _pinned_part(snapshot)
+    snapshot = replace(_pinned_part(snapshot), prefix=host.prefix)
     if wanted := Release.parse(host.cuda):
         snapshot = _only_release(snapshot, wanted)
     override_stamps = _check_overrides(snapshot, host)

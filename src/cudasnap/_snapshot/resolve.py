@@ -37,11 +37,12 @@ def is_partial(entry: Entry) -> bool:
 
 def check_pin(key: bytes, host: Host, export: bytes) -> Entry:
     """Check an exported snapshot against this machine. That is too little work to take a lock for."""
+    from cudasnap._model.export import decode
     from cudasnap._model.snapshot import Snapshot
     from cudasnap._snapshot.pinned import pinned_entry
 
     try:
-        snapshot = Snapshot.from_json(export)
+        snapshot = decode(export, Snapshot, host.prefix)
     except BadValueError as error:
         source = f"CUDASNAP_SNAPSHOT ({host.variables['CUDASNAP_SNAPSHOT']})"
         raise BadValueError(f"{source}: {error.message}", error.hint, error.details) from None

@@ -10,7 +10,16 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from cudasnap._entry import DIGEST_SIZE, HEADERS, HOMES, KERNELS, SNAPSHOTS, TOOLKITS, bucket_dir
+from cudasnap._entry import (
+    DIGEST_SIZE,
+    HEADERS,
+    HOMES,
+    INTERPRETERS,
+    KERNELS,
+    SNAPSHOTS,
+    TOOLKITS,
+    bucket_dir,
+)
 from cudasnap._store import usage
 from cudasnap._store.lock import try_lock
 from cudasnap._store.temporary import is_hex, is_temporary_suffix
@@ -23,7 +32,7 @@ if TYPE_CHECKING:
     # "data" is an entry or a published tree. "displaced" is a tree that a killed process was removing.
     Role = Literal["data", "lock", "temporary", "displaced"]
 
-ENTRY_BUCKETS = (SNAPSHOTS, KERNELS, HOMES)
+ENTRY_BUCKETS = (SNAPSHOTS, KERNELS, HOMES, INTERPRETERS)
 BUCKETS = (*ENTRY_BUCKETS, HEADERS, TOOLKITS)
 
 # No live writer holds a temporary name for this long.

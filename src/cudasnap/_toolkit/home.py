@@ -7,6 +7,8 @@ import json
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from cudasnap._catalog.index import get_spec
@@ -15,7 +17,8 @@ from cudasnap._discovery.places import MANIFEST
 from cudasnap._entry import Fingerprint
 from cudasnap._model.snapshot import Component, Snapshot
 from cudasnap._toolkit.install import InstalledTree, NoDirectoryError, install
-from cudasnap._toolkit.layout import STUB, Layout, add_stub, assemble, exists, real_nvcc
+from cudasnap._toolkit.layout import STUB, Layout, add_rest_of_toolkit, add_stub, assemble, exists, real_nvcc
+from cudasnap._toolkit.loadable import plan_library_path
 from cudasnap._toolkit.paths import is_in_cache, is_shell_safe
 from cudasnap._toolkit.runpath import response_file, run_path
 from cudasnap._toolkit.variables import BuildPaths
@@ -28,7 +31,7 @@ class Home(NamedTuple):
     """A toolkit root that is ready for use.
 
     Attributes:
-        root: What CUDA_HOME is set to.
+        root: What CUDA_HOME is set to. Empty in a home that is only for loading libraries.
         paths: The directories for the other build variables.
         tree: What cudasnap assembled: the root, or a driver stub for a real toolkit, or nothing.
         fingerprint: The state of the files that all this rests on.
@@ -44,9 +47,38 @@ class Home(NamedTuple):
 
 def make_home(snapshot: Snapshot) -> Home:
     """The toolkit root for a snapshot that has a build set."""
+    others = [c for c in _of_cuda(snapshot) if c.id not in BUILD_ONLY and c.kind != "bitcode"]
+    with _explaining_read_errors():
+        toolkit = _whole_toolkit(snapshot.build)
+        # Builds find a distribution's libraries in /usr by themselves, and tools on PATH.
+        needed = [c for c in others if c.kind != "tool" and c.source != "debian"]
+        if toolkit is not None and _holds_all(toolkit, needed):
+            return _use_toolkit(toolkit, snapshot.platform)
+        return _use_tree(snapshot, others, toolkit)
+
+
+def make_library_home(snapshot: Snapshot) -> Home:
+    """A home whose `paths.run` are the directories for the loader to find the set's libraries in."""
+    libraries = [c for c in _of_cuda(snapshot) if c.kind == "library"]
+    with _explaining_read_errors():
+        directories, layout = plan_library_path(libraries, sys.platform == "win32")
+        tree = None
+        if layout.files:
+            layout.files[MANIFEST] = _manifest(libraries)
+            tree = install(layout.tree())
+            directories.append(os.path.join(tree.root, "lib"))
+        return _confirmed("", BuildPaths([], [], directories, []), layout, tree)
+
+
+def _of_cuda(snapshot: Snapshot) -> list[Component]:
+    """Its components other than the driver's, ROCm's and those that serve any release."""
+    return [c for c in snapshot.components if get_spec(c.kind, c.name).family == "cuda"]
+
+
+@contextmanager
+def _explaining_read_errors() -> Iterator[None]:
     try:
-        root = _whole_toolkit(snapshot.build)
-        return _use_tree(snapshot) if root is None else _use_toolkit(root, snapshot.platform)
+        yield
     except OSError as error:
         raise CudaSnapError(
             f"cannot read {error.filename}: {error.strerror}", hint="run this again once it can be read"
@@ -65,9 +97,12 @@ def _whole_toolkit(build: tuple[Component, ...]) -> str | None:
         os.path.join(root, "include", "cuda_runtime.h"),
         os.path.join(root, "nvvm", "libdevice"),
     )
+    return root if _holds_all(root, list(build)) and all(map(exists, needed)) else None
+
+
+def _holds_all(root: str, components: list[Component]) -> bool:
     inside = (os.path.join(root, ""), os.path.join(os.path.realpath(root), ""))
-    holds_all = all(c.path.startswith(inside) or os.path.realpath(c.path).startswith(inside) for c in build)
-    return root if holds_all and all(map(exists, needed)) else None
+    return all(c.path.startswith(inside) or os.path.realpath(c.path).startswith(inside) for c in components)
 
 
 def _toolkit_lib(root: str) -> str:
@@ -96,15 +131,15 @@ def _use_toolkit(root: str, platform: str) -> Home:
     return home._replace(why_not_storable=failure) if failure else home
 
 
-def _use_tree(snapshot: Snapshot) -> Home:
-    others = [
-        c
-        for c in snapshot.components
-        if c.id not in BUILD_ONLY and c.kind != "bitcode" and get_spec(c.kind, c.name).family == "cuda"
-    ]
+def _use_tree(snapshot: Snapshot, others: list[Component], toolkit: str | None) -> Home:
+    """`toolkit` is the root of the build set, if that is a whole toolkit which lacks some of the `others`."""
     layout = assemble(snapshot.build, others, snapshot.platform)
+    if toolkit is not None:
+        add_rest_of_toolkit(layout, toolkit, sys.platform == "win32")
     layout.files[MANIFEST] = _manifest([*snapshot.build, *others])
     tree, paths = _install_for_windows(layout) if sys.platform == "win32" else _install_for_linux(layout)
+    if toolkit is not None:
+        paths.programs.append(os.path.join(toolkit, "bin"))  # for its scripts, which cannot be linked to
     _warn_of_users_files(tree)
     return _confirmed(tree.root, paths, layout, tree)
 

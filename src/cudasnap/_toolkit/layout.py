@@ -107,6 +107,32 @@ def assemble(build: Iterable[Component], others: Iterable[Component], platform: 
     return layout
 
 
+def add_rest_of_toolkit(layout: Layout, root: str, is_windows: bool) -> None:
+    """Add what a whole toolkit has besides components, so that a build which suits it also suits the tree."""
+    taken = {path.partition("/")[0] for path in layout.files}
+    # CMake and nvcc would take the headers and libraries from `targets`, and miss the tree's.
+    for name in set(layout.listdir(root)) - taken - {"targets", "lib", "lib64"}:
+        if not name.startswith("."):
+            layout.files[name] = os.path.join(root, name)
+    programs = os.path.join(root, "bin")
+    for name in layout.listdir(programs):
+        path = os.path.join(programs, name)
+        if os.path.isfile(path) and not name.lower().endswith(".dll") and not _is_script(path):
+            layout.files.setdefault(f"bin/{name}", path)
+    # No file of a library that the set takes from elsewhere is added: it would be of another release.
+    stems = "|".join(re.escape(_stem(path)) for path in layout.libraries)
+    if is_windows:
+        layout.add("lib/x64", os.path.join(root, "lib", "x64"), r".*\.lib")
+    else:
+        layout.add("lib", os.path.join(root, "lib64"), rf"(?!({stems})([-_]\w+)?\.so).*\.(a|so[.\d]*)")
+        layout.add("lib/stubs", os.path.join(root, "lib64", "stubs"), r"libnvidia-ml\.so")
+
+
+def _stem(library: str) -> str:
+    """Such as "libcudart", for any of its files."""
+    return re.split(r"\.so|\.a$", os.path.basename(library))[0]
+
+
 def add_stub(layout: Layout, include: str, platform: str) -> None:
     """Add a libcuda.so to link against, which exports what the headers in `include` declare."""
     machine = platform.partition("-")[2]
@@ -144,7 +170,7 @@ def _is_script(path: str) -> bool:
 def _add_libraries(layout: Layout, components: list[Component]) -> None:
     stems = []
     for component in components:
-        stem = re.split(r"\.so|\.a$", os.path.basename(component.path))[0]
+        stem = _stem(component.path)
         # conda and Nix link to the directory that has the static libraries. An installer that links a
         # wheel's files links into its own cache, which is no place for a run path.
         real = component.path if component.source == "wheel" else os.path.realpath(component.path)

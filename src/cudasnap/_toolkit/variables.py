@@ -1,4 +1,4 @@
-"""The variables that build tools read. What the user already has in a list or in flags is kept."""
+"""The variables that build tools and the loader read. What the user already has in them is kept."""
 
 import json
 import os
@@ -48,9 +48,6 @@ def make_variables(home: str, paths: BuildPaths, cuda: str | None) -> dict[str, 
     # os.environ has upper-case names on Windows, and a second spelling would not replace the first.
     variables = {name.upper() if windows else name: home for name in ROOT_VARIABLES}
     variables["CUDACXX"] = os.path.join(home, "bin", "nvcc.exe" if windows else "nvcc")
-    if chosen := parse_cuda(cuda):
-        variables["CUDASNAP_CUDA"] = chosen  # or a setup.py that asks us again could get another major
-
     added = {
         "PATH": os.pathsep.join(paths.programs),
         "LIB" if windows else "LIBRARY_PATH": os.pathsep.join(paths.link),
@@ -61,19 +58,36 @@ def make_variables(home: str, paths: BuildPaths, cuda: str | None) -> dict[str, 
         added["NVCC_PREPEND_FLAGS"] = " ".join(f"-Xlinker={option}" for option in options)
         # For a link that reads no flags, such as torch's load().
         added["LD_RUN_PATH"] = os.pathsep.join(paths.run)
+    return variables | _release_variable(cuda) | _put_in_front(added)
 
-    earlier = _added_earlier()
-    for name, ours in added.items():
+
+def make_runtime_variables(paths: BuildPaths, cuda: str | None) -> dict[str, str]:
+    """The variables that make the loader search `paths.run` first."""
+    name = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
+    # Noted apart from a build's part of PATH, so that neither replaces the other.
+    return _release_variable(cuda) | _put_in_front({name: os.pathsep.join(paths.run)}, label=" for libraries")
+
+
+def _release_variable(cuda: str | None) -> dict[str, str]:
+    """Without this, a program that asks us again could get another major."""
+    chosen = parse_cuda(cuda)
+    return {"CUDASNAP_CUDA": chosen} if chosen else {}
+
+
+def _put_in_front(additions: dict[str, str], label: str = "") -> dict[str, str]:
+    """Each list with our part first, in place of the part that an enclosing call added, and ADDED."""
+    variables, added = {}, _added_earlier()
+    for name, ours in additions.items():
         separator = " " if name.endswith("FLAGS") else os.pathsep
         theirs = os.environ.get(name, os.defpath if name == "PATH" else "")
-        theirs = _without(theirs, earlier.get(name, ""), separator)
+        theirs = _without(theirs, added.get(name + label, ""), separator)
         if (theirs + separator).startswith(ours + separator):
-            variables[name], added[name] = theirs, ""
+            variables[name], added[name + label] = theirs, ""
         else:
             # An empty element of a search path would mean the working directory.
             variables[name] = separator.join(part for part in (ours, theirs) if part)
-    variables[ADDED] = json.dumps(added)
-    return variables
+            added[name + label] = ours
+    return variables | {ADDED: json.dumps(added)}
 
 
 def _added_earlier() -> dict[str, str]:
