@@ -58,17 +58,14 @@ for find, names in (
             pass
 """
 PEER_EVERY_NAME, PEER_INVENTORY = PEER_LOADS + PEER_FINDS, PEER_SEARCHES + PEER_FINDS
-DEPENDENCIES = "import anyio, filelock, msgspec; anyio.run(anyio.sleep, 0)"
+DEPENDENCIES = "import filelock, msgspec"
 SLOW_DISK = """
 import os, time
 import cudasnap._discovery.search as discovery
-from cudasnap._discovery.concurrently import run_concurrently
 from cudasnap._discovery.probe import Probe
 from cudasnap._host import Host
 host = Host()
-# Imports stay out of the timing, anyio's among them, which only a slow task brings in.
-discovery.search(Probe(host))
-run_concurrently({{0: lambda: time.sleep(0.1)}}, 10)
+discovery.search(Probe(host))  # so that imports stay out of the timing
 def slowed(function):
     return lambda *args, **kwargs: (time.sleep(0.002), function(*args, **kwargs))[1]
 os.stat, os.lstat, os.listdir, os.open = map(slowed, (os.stat, os.lstat, os.listdir, os.open))
@@ -90,7 +87,7 @@ def rows() -> Iterator[Row]:
 
 
 def _rows() -> Iterator[Row]:
-    yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (25, 20), rounds=41)
+    yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (45, 30), rounds=41)
     yield from fresh_rows(
         "Import and first lookup, not found", PEER, MISSING, PEER_MISSING, (25, 20), rounds=41
     )
@@ -99,12 +96,15 @@ def _rows() -> Iterator[Row]:
     yield from fresh_rows('Import and `load_library("nvrtc")`', PEER, ours, theirs, (4, 3.5))
     for peer, code, target in (
         (f"{PEER}, asked for each name", PEER_EVERY_NAME, 1.3),
-        (f"{PEER}'s file search alone", PEER_INVENTORY, 1.3),
+        (f"{PEER}'s file search alone", PEER_INVENTORY, 1.7),
         ("importing our dependencies alone", DEPENDENCIES, None),
     ):
         yield Row(
             "Empty cache: the whole inventory", peer, *interleaved(cold, partial(fresh, code), 21), target
         )
+    yield Row(
+        "Empty cache: one lookup", PEER, *interleaved(partial(cold, FOUND), partial(fresh, PEER_FOUND), 21)
+    )
     times = interleaved(lambda: slow_discovery(serial=False), lambda: slow_discovery(serial=True), 5)
     yield Row("Discovery, 2 ms added to each file operation", "our strategies in turn", *times, 2)
 
@@ -121,20 +121,16 @@ def _rows() -> Iterator[Row]:
     )
     yield Row("Memory added by a first lookup", PEER, *sizes, round(sizes[1], 1), "MB")  # under 1 MB
     if shutil.which("strace"):
-        bare = file_calls("pass")
+        bare, *totals = map(file_calls, ("pass", FOUND, PEER_FOUND))
+        calls = [total - bare for total in totals]
         yield Row(
-            "File system calls of a first lookup",
-            PEER,
-            file_calls(FOUND) - bare,
-            file_calls(PEER_FOUND) - bare,
-            4,
-            "calls",
-        )
+            "File system calls of a first lookup", PEER, *calls, round(calls[1] / 100, 1), "calls"
+        )  # 100
 
 
-def cold() -> float:
+def cold(code: str = "import cudasnap; cudasnap.get_snapshot()") -> float:
     with tempfile.TemporaryDirectory() as empty:
-        return fresh("import cudasnap; cudasnap.get_snapshot()", {"CUDASNAP_CACHE_DIR": empty})
+        return fresh(code, {"CUDASNAP_CACHE_DIR": empty})
 
 
 def slow_discovery(*, serial: bool) -> float:

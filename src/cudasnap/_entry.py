@@ -32,6 +32,7 @@ PRESENT = b"+"
 ABSENT = b"-"
 UNKNOWN = b"?"  # the path could not be examined just now; no recorded stamp matches this
 _STAMP_FORMAT = PRESENT + b"%d %x %x %x;"  # hexadecimal is quicker to write
+ALL = -1  # chooses every stamp of a fingerprint
 
 # A digest of the package's source, which hatch_build.py writes here when it builds a wheel.
 BUILT_FROM = ""
@@ -194,6 +195,13 @@ class Fingerprint:
         self.stamps = stamps or {}
         self.contents = contents or {}
 
+    def part(self, chosen: int) -> "Fingerprint":
+        """The stamps that an integer chooses by its bits, with the lowest for the first. ALL chooses all."""
+        if chosen == ALL:
+            return self
+        stamps = {path: each for at, (path, each) in enumerate(self.stamps.items()) if chosen >> at & 1}
+        return Fingerprint(stamps, {path: each for path, each in self.contents.items() if path in stamps})
+
     def first_change(self) -> str | None:
         """A path that is no longer as it was, or None if all are."""
         stat = os.stat
@@ -317,9 +325,15 @@ class Answers:
     INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
     LIBRARIES = "libraries"  # found, with the path "", if the set has any and none is in doubt
     SNAPSHOT = "snapshot"  # found, with the path "", if the explicit choices could be met
+    CATALOG = "catalog"  # which components there are, which depends on no file
 
     def __init__(self, records: "dict[str, Any]") -> None:
         self.records = records
+
+    def get_stamps(self, question: str) -> int:
+        """The `Fingerprint.part` that could change an answer."""
+        chosen: int = self.records["stamps"].get(question, ALL)
+        return chosen
 
     def get_path(self, question: str) -> str | None:
         """None unless the answer is that the thing was found."""
@@ -358,7 +372,7 @@ class Answers:
     def using(action: str, library: str) -> str:
         """The question whether all is known that is needed to "load" or "compile" with a library.
 
-        It has an answer only where something is not.
+        It has an answer only where something is not. Its stamps are those of all that is needed.
         """
         return f"{action} {library}"
 

@@ -11,8 +11,8 @@ from cudasnap._lookup import (
     forget_entries,
     get_answer,
     given_entries,
+    open_entry,
     passing_fault,
-    read_or_make_entry,
     renew_entry,
     require_found,
 )
@@ -72,7 +72,7 @@ def _snapshot_for(
 
     release = parse_cuda(cuda)
     interpreter = get_interpreter(python, ask_again=miss_reason is not None)
-    entry = read_or_make_entry(release, None, miss_reason, interpreter)
+    entry = open_entry(release, None, Answers.SNAPSHOT, miss_reason, interpreter).entry
     require_found(entry, Answers.SNAPSHOT)
     return snapshot_of(entry)
 

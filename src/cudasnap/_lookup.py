@@ -10,14 +10,15 @@ import sys
 
 import cudasnap
 from cudasnap._entry import (
+    ALL,
     MAX_EXPORT_SIZE,
     PRESENT,
     SNAPSHOTS,
     Answers,
     Entry,
     debug,
-    read_current,
     read_descriptor,
+    read_entry,
     stamp,
 )
 from cudasnap._host import Host, component_id, parse_cuda
@@ -29,8 +30,40 @@ if TYPE_CHECKING:
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
 
+
+class OpenEntry:
+    """An entry that is being answered from. Each question checks only the stamps that its answer rests on.
+
+    Attributes:
+        host: The process as it was when the entry was opened.
+        entry: The entry.
+        checked: The part of its fingerprint that has been checked.
+        given: By question, the paths that callers have been told.
+    """
+
+    __slots__ = ("checked", "entry", "given", "host")
+
+    def __init__(self, host: Host, question: str, miss_reason: str | None = None) -> None:
+        self.host = host
+        self.entry = _read_or_make_entry(host, question, miss_reason)
+        self.checked = Answers(self.entry.records).get_stamps(question)
+        self.given: dict[str, str] = {}
+
+    def ready_for(self, question: str) -> "OpenEntry":
+        """This, or a newer one if the answer has changed and those that were given before have not."""
+        unchecked = Answers(self.entry.records).get_stamps(question) & ~self.checked
+        if unchecked and self.entry.fingerprint.part(unchecked).first_change() is not None:
+            newer = OpenEntry(self.host, Answers.SNAPSHOT)
+            # Otherwise this process would mix two sets, so it keeps the one that it started with.
+            if all(Answers(newer.entry.records).get_path(q) == path for q, path in self.given.copy().items()):
+                return newer
+            unchecked = ALL
+        self.checked |= unchecked
+        return self
+
+
 # The entries that this process answers from, by release and overrides.
-_entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], Entry] = {}
+_entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry] = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
 given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 _warned: set[str] = set()
@@ -123,7 +156,7 @@ def find(kind: str, name: str, cuda: str | None) -> str:
 def get_entry_for(action: str, name: str, cuda: str | None, overrides: dict[str, str] | None = None) -> Entry:
     """An entry that has a library, and all that is needed to "load" or "compile" with it."""
     library = _component_id("library", name)
-    entry, _ = get_answer(library, cuda, overrides)
+    entry, _ = get_answer(library, cuda, overrides, Answers.using(action, library))
     require_known(entry, action, library)
     return entry
 
@@ -137,17 +170,21 @@ def get_build_entry(cuda: str | None) -> Entry:
     return entry
 
 
-def current_entry(cuda: str | None = None, overrides: dict[str, str] | None = None) -> Entry:
+def current_entry(
+    cuda: str | None = None, overrides: dict[str, str] | None = None, question: str = Answers.SNAPSHOT
+) -> Entry:
     """The entry that this process answers from, even where an explicit choice cannot be met."""
     choice = _choice(cuda, overrides)
-    return _entries.get(choice) or _entries.setdefault(choice, read_or_make_entry(choice[0], overrides))
+    opened = _entries.get(choice) or _entries.setdefault(choice, open_entry(choice[0], overrides, question))
+    opened = _entries[choice] = opened.ready_for(question)
+    return opened.entry
 
 
 def renew_entry(cuda: str | None, overrides: dict[str, str] | None, reason: str) -> Entry:
     """Make the entry again, whatever is stored, and answer from it from now on."""
     choice = _choice(cuda, overrides)
-    entry = _entries[choice] = read_or_make_entry(choice[0], overrides, reason)
-    return entry
+    opened = _entries[choice] = open_entry(choice[0], overrides, Answers.SNAPSHOT, reason)
+    return opened.entry
 
 
 def forget_entries() -> None:
@@ -184,16 +221,25 @@ def _choice(
     return parse_cuda(cuda), tuple(overrides.items()) if overrides else ()
 
 
-def get_answer(question: str, cuda: str | None, overrides: dict[str, str] | None = None) -> tuple[Entry, str]:
-    """The entry that answers a question, and the path that it gives. Raises NotFoundError."""
+def get_answer(
+    question: str, cuda: str | None, overrides: dict[str, str] | None = None, purpose: str | None = None
+) -> tuple[Entry, str]:
+    """The entry that answers a question, and the path that it gives. Raises NotFoundError.
+
+    `purpose` is a wider question, whose answer the caller will take from the entry too.
+    """
     choice = _choice(cuda, overrides)
-    entry = _entries.get(choice)
+    opened = _entries.get(choice)
     # A failure is checked against the disk again, so that installing the package and retrying works.
-    if entry is None or not _is_still_found(entry, question):
-        entry = _entries[choice] = read_or_make_entry(choice[0], overrides)
+    if opened is None or not _is_still_found(opened.entry, question):
+        opened = _entries[choice] = open_entry(choice[0], overrides, purpose or question)
+    else:
+        opened = _entries[choice] = opened.ready_for(purpose or question)
+    entry = opened.entry
     if Answers(entry.records).is_unpinned(question):
         return get_answer(question, None, DRIVER_ONLY)
-    return entry, require_found(entry, question)
+    path = opened.given[question] = require_found(entry, question)
+    return entry, path
 
 
 def _is_still_found(entry: Entry, question: str) -> bool:
@@ -239,19 +285,35 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def read_or_make_entry(
+def open_entry(
     cuda: str | None,
     overrides: dict[str, str] | None,
+    question: str,
     miss_reason: str | None = None,
     interpreter: "Interpreter | None" = None,
-) -> Entry:
-    """The entry that a new process would get. With a `miss_reason`, the stored one is not used."""
+) -> OpenEntry:
+    """The entry that a new process would get for a question. With a `miss_reason`, none is read."""
     try:
         host = Host(cuda, overrides, interpreter)
+    except OSError as error:
+        raise passing_fault(error) from error
+    return OpenEntry(host, question, miss_reason)
+
+
+def _read_or_make_entry(host: Host, question: str, miss_reason: str | None) -> Entry:
+    def find_cached() -> Entry | str:
+        found = miss_reason or read_entry(SNAPSHOTS, key)
+        if isinstance(found, Entry):
+            stamps = Answers(found.records).get_stamps(question)
+            if (path := found.fingerprint.part(stamps).first_change()) is not None:
+                return f"{path} changed"
+        return found
+
+    try:
         pin = host.variables.get("CUDASNAP_SNAPSHOT")
         export = read_export(pin) if pin else None
         key = host.key() if export is None else host.pinned_key(export)
-        entry_or_reason = miss_reason or read_current(SNAPSHOTS, key)
+        entry_or_reason = find_cached()
         if isinstance(entry_or_reason, Entry):
             debug("snapshot", "hit")
             return entry_or_reason
@@ -260,7 +322,7 @@ def read_or_make_entry(
 
         if export is not None:
             return resolve.check_pin(key, host, export)
-        return resolve.discover(key, host, force=miss_reason is not None)
+        return resolve.discover(key, host, find_cached)
     except (OSError, ImportError) as error:
         raise passing_fault(error) from error
 

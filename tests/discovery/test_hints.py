@@ -18,7 +18,7 @@ def test_headers_of_another_minor_get_a_note_with_the_command(machine):
     shown = machine.command("show")
     assert "note: NVRTC is 13.2, but the set's headers are of another minor: cudart 13.0" in shown.stderr
     assert 'hint: pip install "nvidia-cuda-runtime==13.2.*" "nvidia-cuda-crt==13.2.*"' in shown.stderr
-    assert shown.stdout.startswith("CUDA 13.2, because CUDA 13 is the only major installed")
+    assert "\nCUDA 13.2, because CUDA 13 is the only major installed" in shown.stdout
 
 
 def test_the_nearest_headers_that_exist_get_no_note(machine):

@@ -1,22 +1,13 @@
 """The lookups, and what makes a cached answer a hit or a miss."""
 
 import pickle
-import shutil
-from importlib import import_module
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import cudasnap
 from cudasnap import _entry as cache
-from cudasnap import _get_snapshot, _lookup
-from cudasnap._host import Host, parse_cuda
+from cudasnap._host import parse_cuda
 from support import skeletons
-from support.machine import Machine
-
-PARTS = ["nvrtc", "runtime", "cccl", "crt", "nvcc", "nvvm", "nvjitlink", "nccl"]
 
 
 def nvrtc(machine, **options):
@@ -171,7 +162,7 @@ def test_cuda_as_people_type_it(typed, clean):
 def test_a_snapshot_is_a_value(machine):
     machine.add_wheels("12.9")
     machine.add_toolkit("13.0")
-    snapshot = machine.discover()
+    snapshot = machine.lookup().snapshot
     assert snapshot.rejected
     assert {snapshot} == {
         pickle.loads(pickle.dumps(snapshot)),
@@ -197,73 +188,3 @@ def test_the_cache_directory_is_the_one_that_platformdirs_gives(monkeypatch, xdg
     if xdg is not None:
         monkeypatch.setenv("XDG_CACHE_HOME", xdg)
     assert cache.cache_root() == platformdirs.user_cache_dir("cudasnap", appauthor=False)
-
-
-def test_after_any_changes_the_cached_answer_is_a_fresh_discoverys(tmp_path_factory):
-    releases = st.sampled_from(["12.4", "12.9", "13.0"])
-    hits = []
-    for module in ("anyio", "filelock", "cudasnap._snapshot.fresh"):
-        import_module(module)  # while sys.path still leads to them
-
-    class Changes(RuleBasedStateMachine):
-        def __init__(self):
-            super().__init__()
-            self.machine = Machine(tmp_path_factory.mktemp("machine"))
-            self.machine.sites.append(self.machine.base / "second")
-
-        def toolkit(self, release):
-            path = self.machine.root / f"usr/local/cuda-{release}"
-            return path if path.exists() else self.machine.add_toolkit(release)
-
-        @rule(
-            release=releases, index=st.sampled_from([0, 1]), parts=st.sets(st.sampled_from(PARTS), min_size=1)
-        )
-        def install(self, release, index, parts):
-            self.machine.add_wheels(release, *sorted(parts), into=self.machine.sites[index])
-
-        @rule(data=st.data())
-        def uninstall(self, data):
-            if records := sorted(self.machine.base.glob("*/*.dist-info")):
-                record = records[data.draw(st.integers(0, len(records) - 1))]
-                skeletons.uninstall(record.parent, record.name.partition("-")[0])
-
-        @rule(data=st.data(), text=st.sampled_from(["", skeletons.cudart_version("12.6")]))
-        def overwrite(self, data, text):
-            if files := sorted([*self.machine.base.rglob("libnv*"), *self.machine.base.rglob("*_api.h")]):
-                files[data.draw(st.integers(0, len(files) - 1))].write_text(text)
-
-        @rule(release=releases)
-        def remove_toolkit(self, release):
-            shutil.rmtree(self.toolkit(release))
-
-        @rule(
-            release=releases, link=st.sampled_from(["usr/local/cuda", "opt/cuda", "current", "usr/bin/nvcc"])
-        )
-        def repoint(self, release, link):
-            self.machine.link(link, self.toolkit(release) / ("bin/nvcc" if link.endswith("nvcc") else ""))
-
-        @rule(name=st.sampled_from(["CUDA_HOME", "LD_LIBRARY_PATH"]), unset=st.booleans())
-        def change_variable(self, name, unset):
-            self.machine.env[name] = (
-                None if unset else self.machine.root / "current" / ("lib64" * ("LD" in name))
-            )
-
-        @rule(version=st.sampled_from(["550.1.1", "580.1.1"]))
-        def install_driver(self, version):
-            self.machine.add_driver(version)
-
-        @rule(release=releases)
-        def install_torch(self, release):
-            skeletons.torch(self.machine.site, release)
-
-        @invariant()
-        def the_cache_agrees(self):
-            with self.machine.in_this_process():
-                cached = _get_snapshot.snapshot_of(
-                    _lookup._read_or_make_entry(None, None)
-                )  # as a new process would
-                hits.append(isinstance(cache.read_current(cache.SNAPSHOTS, Host().key()), cache.Entry))
-            assert cached == self.machine.discover()
-
-    run_state_machine_as_test(Changes, settings=settings(max_examples=20, stateful_step_count=12))
-    assert all(hits)

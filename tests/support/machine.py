@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+from msgspec.structs import replace
+
 import cudasnap
 from cudasnap import Snapshot
 from support import own_packages, skeletons, wheels
@@ -124,7 +126,7 @@ class Machine:
             host = Host(cuda)
         host.platform = platform or "linux-x86_64"
         host.prefix = str(prefix or self.base / "venv")
-        return select(search(Probe(host)), cuda, host.platform)
+        return replace(select(search(Probe(host)), cuda, host.platform), prefix=sys.prefix)
 
     @contextmanager
     def in_this_process(self, **changes):

@@ -63,7 +63,7 @@ def _print_path(first: str, second: str | None, cuda: str | None) -> None:
 
 def _kind_of(name: str, cuda: str | None) -> str:
     """The entry has an answer for each component in the catalog, so a hit need not import the catalog."""
-    answers = Answers(current_entry(cuda).records)
+    answers = Answers(current_entry(cuda, question=Answers.CATALOG).records)
     for kind in KINDS:
         if answers.has(component_id(kind, name)):
             return kind

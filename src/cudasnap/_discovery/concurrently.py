@@ -2,19 +2,48 @@
 
 import _imp
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from contextvars import ContextVar
 from typing import TypeVar
 
 _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 # On a local disk, threads only fight over the GIL. So one thread works alone for this many seconds, and each
-# task that it has not reached by then gets a thread of its own. Only then is anyio imported.
+# task that it has not reached by then gets a thread of its own.
 HEAD_START = 0.015
-# How a thread or an event loop fails to start: at exit, or at a limit on threads, descriptors or memory.
-_START_FAILURES = (RuntimeError, OSError, ImportError, MemoryError, ExceptionGroup)
+# How a thread fails to start: at exit, or at a limit on threads or memory.
+START_FAILURES = (RuntimeError, MemoryError)
+
+
+class SearchCancelled(BaseException):
+    """Ends the tasks of a search whose caller has gone. Nothing that handles errors may take it for one."""
+
+
+class Supervisor:
+    """Runs the jobs of a search on plain threads. An async caller has a subclass that uses a task group.
+
+    Attributes:
+        is_cancelled: Once this is set, each task ends at its next read, and the search stores nothing.
+    """
+
+    def __init__(self) -> None:
+        self.is_cancelled = False
+
+    def run_jobs(self, jobs: list[Callable[[], None]], deadline: float) -> None:
+        """Run them all at once, and wait for all of them or for `deadline` seconds."""
+        end, threads = time.monotonic() + deadline, []
+        with suppress(*START_FAILURES):
+            for job in jobs:
+                threads.append(_start_thread(job))
+        for thread in threads:
+            thread.join(end - time.monotonic())
+
+
+# The supervisor of the searches that this call makes. Nothing ever cancels the default one.
+supervisor: ContextVar[Supervisor] = ContextVar("supervisor", default=Supervisor())  # noqa: B039
 
 
 def run_concurrently(tasks: Mapping[_Key, Callable[[], _Result]], deadline: float) -> dict[_Key, _Result]:
@@ -38,14 +67,17 @@ def run_concurrently(tasks: Mapping[_Key, Callable[[], _Result]], deadline: floa
                 errors.append(error)
 
     if not _may_hold_import_lock():
-        with suppress(*_START_FAILURES):
+        with suppress(*START_FAILURES):
             first = _start_thread(run_waiting_tasks)
             first.join(HEAD_START)
             if first.is_alive():
-                wait_for_first = partial(first.join, deadline)
-                if not _run_in_task_group([wait_for_first, *[run_waiting_tasks] * len(waiting)], deadline):
-                    wait_for_first()
+                end = time.monotonic() + deadline
+                supervisor.get().run_jobs([run_waiting_tasks] * len(waiting), deadline)
+                while first.is_alive() and time.monotonic() < end and not supervisor.get().is_cancelled:
+                    first.join(HEAD_START)
     run_waiting_tasks()  # whatever no thread could take
+    if supervisor.get().is_cancelled:
+        raise SearchCancelled
     if errors:
         raise errors[0]
     return results.copy()
@@ -62,50 +94,7 @@ def _may_hold_import_lock() -> bool:
 
 
 def _start_thread(job: Callable[[], None]) -> threading.Thread:
-    # Not one of anyio's worker threads: they linger for ten seconds, and a later fork would warn of them.
+    # A daemon, so that one which waits for a hung mount does not keep the process from exiting.
     thread = threading.Thread(target=job, name="cudasnap", daemon=True)
     thread.start()
     return thread
-
-
-def _run_in_task_group(jobs: list[Callable[[], None]], deadline: float) -> bool:
-    """Give each job a thread, and wait for all or for the deadline. False if something could not start."""
-    completed = threading.Event()
-
-    def run_event_loop() -> None:
-        with suppress(*_START_FAILURES):
-            import anyio
-
-            anyio.run(_wait_for_jobs, jobs, deadline)
-            completed.set()
-
-    # The loop has its own thread because the caller's may be running one already, as in Jupyter.
-    with suppress(*_START_FAILURES):
-        _start_thread(run_event_loop).join()
-    return completed.is_set()
-
-
-async def _wait_for_jobs(jobs: list[Callable[[], None]], deadline: float) -> None:
-    import asyncio
-
-    import anyio
-
-    loop = asyncio.get_running_loop()
-
-    async def wait_for(job: Callable[[], None]) -> None:
-        done = anyio.Event()
-
-        def run() -> None:
-            job()
-            with suppress(RuntimeError):  # the deadline passed, and the loop is closed
-                loop.call_soon_threadsafe(done.set)
-
-        thread = _start_thread(run)
-        # Shielded: if another thread cannot start, this one's job must still be waited for.
-        with anyio.move_on_after(deadline, shield=True):
-            await done.wait()
-            thread.join()
-
-    async with anyio.create_task_group() as group:
-        for job in jobs:
-            group.start_soon(wait_for, job)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from cudasnap._catalog.index import WHEEL_NAMES
 from cudasnap._catalog.locations import FRAMEWORKS, FrameworkSpec
 from cudasnap._catalog.packages import TOOLKIT_WHEEL
+from cudasnap._discovery.footprint import Footprint
 from cudasnap._discovery.metadata import declared_requirements
 from cudasnap._discovery.package_records import PackageRecord, installed_wheels
 from cudasnap._discovery.probe import Probe
@@ -40,7 +41,8 @@ def _builds(probe: Probe, spec: FrameworkSpec) -> Iterator[InstalledFramework]:
             if record is None:
                 yield InstalledFramework(spec.name, major)
             else:
-                needs = _needs(probe, spec, os.path.join(site, record[0]), installed_wheels(probe))
+                aside = probe.noting_in(Footprint())  # its requirements are reported, and change no choice
+                needs = _needs(aside, spec, os.path.join(site, record[0]), installed_wheels(probe))
                 yield InstalledFramework(spec.name, major, record["version"], tuple(dict.fromkeys(needs)))
         return
 

@@ -1,6 +1,6 @@
 """The libraries that a wheel installed, and that are gone or were overwritten by another wheel.
 
-Each RECORD that is read costs every hit a stamp. So one is read only where the scan gives cause: the wheel is
+Each RECORD that is read adds a stamp to check. So one is read only where the scan gives cause: the wheel is
 not the owner of all the libraries that the catalog expects of it.
 """
 
@@ -55,7 +55,7 @@ def _compare(
         path = os.path.normpath(os.path.join(site, file))
         status = probe.files.stat(path)
         if status is None:
-            if path not in probe.files.denied:
+            if path not in probe.reads.denied:
                 yield LostFile(full_name(wheel, record), spec, path)
         elif status.st_size != sizes[file]:
             # A size that no other wheel explains is that of a file which was stripped or patched, and works.

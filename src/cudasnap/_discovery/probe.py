@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 
+from cudasnap._discovery.footprint import Footprint, NotedReads
 from cudasnap._entry import is_lasting
 from cudasnap._host import Host
 from cudasnap._model.problems import ANY_COMPONENT, Problem, note
@@ -21,18 +22,29 @@ class Probe:
         host: The process that the search is for.
         is_windows: Whether the host is Windows.
         arch: The host's processor, such as "x86_64".
-        files: Every read so far. Its fingerprint may be stored after `confirm`, if the search had no gaps.
-        scanned: The candidates of each place that has been scanned, since several sources may name one.
+        reads: Every read so far. Its fingerprint may be stored after `confirm`, if the search had no gaps.
+        files: What to read through. It notes each path in `footprint`.
+        footprint: The paths that were read through this view of the probe.
+        scanned: The candidates and the footprint of each place so far, since several sources may name one.
     """
 
     def __init__(self, host: Host) -> None:
         self.host = host
         self.is_windows = host.platform.startswith("windows")
         self.arch = host.platform.partition("-")[2]
-        self.files = FileReads()
-        self.scanned: dict[object, list[Candidate]] = {}
+        self.reads = FileReads()
+        self.footprint = Footprint()
+        self.files = NotedReads(self.reads, self.footprint.shared)
+        self.scanned: dict[object, tuple[list[Candidate], Footprint]] = {}
         self._problems: set[Problem] = set()
         self._resolved: dict[str, str] = {}
+
+    def noting_in(self, footprint: Footprint, part: set[str] | None = None) -> "Probe":
+        """The same probe, with its reads noted in a footprint: in its shared paths, or in another `part`."""
+        view = Probe.__new__(Probe)
+        files = NotedReads(self.reads, footprint.shared if part is None else part)
+        vars(view).update(vars(self), footprint=footprint, files=files)
+        return view
 
     def getenv(self, name: str) -> str:
         """A variable from the host's key. One that is not listed in `cudasnap._host` reads as unset."""
@@ -75,8 +87,9 @@ class Probe:
 
     def resolve(self, path: str) -> str:
         """The path without links. Repointing one of them changes the stamp that is taken here."""
+        status = self.files.stat(path)
         if path not in self._resolved:
-            self._resolved[path] = _realpath(path) if self.files.stat(path) else path
+            self._resolved[path] = _realpath(path) if status else path
         return self._resolved[path]
 
     def resolve_if_link(self, file: str) -> str:
@@ -96,7 +109,7 @@ class Probe:
                 "make it readable if it holds CUDA files",
                 affects=(ANY_COMPONENT,),
             )
-            for path, error in self.files.denied.copy().items()
+            for path, error in self.reads.denied.copy().items()
             if error.errno not in (errno.ENAMETOOLONG, errno.EINVAL)  # no file can have such a name
         }
         return tuple(sorted(self._problems | denied, key=lambda problem: problem.message))

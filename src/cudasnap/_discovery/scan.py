@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import SPECS, Spec
 from cudasnap._discovery.flaws import find_flaw
+from cudasnap._discovery.footprint import Footprint
 from cudasnap._discovery.links import with_links
 from cudasnap._discovery.names import known_files
 from cudasnap._discovery.places import Place
@@ -23,10 +24,20 @@ def scan(probe: Probe, place: Place) -> list[Candidate]:
     """The candidates in a place, with their versions. They have no source or rank yet."""
     # The default toolkit is commonly reached by CUDA_HOME, PATH, the loader and its own path.
     if place not in probe.scanned:
-        found = [c for c in _candidates(probe, place) if place.family in (None, c.spec.family)]
-        found = with_versions(probe, place, found) if found else []
-        probe.scanned[place] = [with_links(probe, place, c) for c in found]
-    return probe.scanned[place]
+        view = probe.noting_in(Footprint())
+        found = [c for c in _candidates(view, place) if place.family in (None, c.spec.family)]
+        found = with_versions(view, place, found) if found else []
+        found = [with_links(_view_for(view, place, c.spec), place, c) for c in found]
+        probe.scanned[place] = found, view.footprint
+    found, footprint = probe.scanned[place]
+    probe.footprint.add(footprint)
+    return found
+
+
+def _view_for(probe: Probe, place: Place, spec: Spec) -> Probe:
+    """Each wheel has its own version. Anywhere else, one component's file may tell the release of all."""
+    footprint = probe.footprint
+    return probe.noting_in(footprint, footprint.by_component[spec.id]) if place.style == "wheel" else probe
 
 
 def examine(probe: Probe, spec: Spec, path: str) -> Candidate | None:
@@ -48,24 +59,28 @@ def examine(probe: Probe, spec: Spec, path: str) -> Candidate | None:
 
 def _candidates(probe: Probe, place: Place) -> Iterator[Candidate]:
     seen = set()  # `lib64` is often a link to another of the directories
+    found: set[str] = set()
+    view = probe
     for relative in place.dirs:
-        directory = probe.find_below(place.root, relative)
-        status = probe.files.stat(directory) if directory else None
+        directory = view.find_below(place.root, relative)
+        status = view.files.stat(directory) if directory else None
         if directory is None or status is None:
             continue
         directory_id = _file_id(status) or directory
         if directory_id in seen:
             continue
         seen.add(directory_id)
-        names = probe.files.listdir(directory)
+        names = view.files.listdir(directory)
         if "include" in relative:
             paths = [(spec, directory) for spec, top_name in _HEADER_SETS if top_name in names]
         else:
             paths = [(spec, os.path.join(directory, n)) for spec, n in known_files(names, probe.is_windows)]
         for spec, path in paths:
             # The driver is the one that the loader finds, never one that happens to lie in a toolkit.
-            if spec.family != "driver" and (candidate := examine(probe, spec, path)):
+            if spec.family != "driver" and (candidate := examine(_view_for(probe, place, spec), spec, path)):
+                found.add(spec.id)
                 yield candidate
+        view = probe.noting_in(probe.footprint, probe.footprint.after[frozenset(found)])
 
 
 def _file_id(status: os.stat_result) -> tuple[int, int] | None:

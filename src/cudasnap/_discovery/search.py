@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, overridden
 from cudasnap._discovery.concurrently import run_concurrently
+from cudasnap._discovery.footprint import Footprint
 from cudasnap._discovery.frameworks import installed_frameworks
 from cudasnap._discovery.lost_files import lost_files
 from cudasnap._discovery.package_records import installed_wheels
@@ -51,10 +52,25 @@ class _Task(msgspec.Struct, frozen=True, eq=False):
         return Findings(gaps=(Gap(problem, self.rank, self.specs, self.hides_framework),))
 
 
-def search(probe: Probe) -> Findings:
+class Footprints:
+    """What the tasks of a search have read. Any other read bears only on the snapshot as a whole.
+
+    Attributes:
+        sources: One for each source in use, in their order.
+        frameworks: That of the search for frameworks.
+        driver: That of the search for the driver's libraries.
+    """
+
+    def __init__(self) -> None:
+        self.sources: list[Footprint] = []
+        self.frameworks = Footprint()
+        self.driver = Footprint()
+
+
+def search(probe: Probe, footprints: Footprints | None = None) -> Findings:
     """Search the machine. What cannot be read just now becomes a gap in the findings, and does not raise."""
     sources = _sources_in_use(probe.getenv("CUDASNAP_SOURCES"))
-    tasks = list(_tasks(probe, sources))
+    tasks = list(_tasks(probe, sources, footprints or Footprints()))
     finished = run_concurrently({task: task.run for task in tasks}, DEADLINE)
     parts = [finished[task] if task in finished else task.as_gap(_timed_out(task.name)) for task in tasks]
     return Findings(
@@ -78,9 +94,11 @@ def _sources_in_use(variable: str) -> list[str]:
     return [name for name in names if name in SOURCES]
 
 
-def _tasks(probe: Probe, sources: Iterable[str]) -> Iterator[_Task]:
+def _tasks(probe: Probe, sources: Iterable[str], footprints: Footprints) -> Iterator[_Task]:
     for position, source in enumerate(sources, _FIRST_POSITION + 1):
-        yield _Task(source, partial(_search_source, probe, source, position), (position, 0), _OTHER_SPECS)
+        footprints.sources.append(footprint := Footprint())
+        view = probe.noting_in(footprint)
+        yield _Task(source, partial(_search_source, view, source, position), (position, 0), _OTHER_SPECS)
     if paths := overridden(probe.host.variables):
         # An override can set the major and bring companions, but only one of the driver changes the driver.
         specs = (*_OTHER_SPECS, *(spec for spec in _DRIVER_SPECS if spec in paths))
@@ -88,8 +106,10 @@ def _tasks(probe: Probe, sources: Iterable[str]) -> Iterator[_Task]:
     # nvidia-smi is looked for on PATH, and a bad directory there must not put the libraries in doubt.
     for kind in ("library", "tool"):
         specs = tuple(spec for spec in _DRIVER_SPECS if spec.kind == kind)
-        yield _Task("driver", partial(_search_driver, probe, specs), (_LAST_POSITION, 0), specs)
-    yield _Task("framework", partial(_search_frameworks, probe), (_LAST_POSITION, 0), hides_framework=True)
+        view = probe.noting_in(footprints.driver) if kind == "library" else probe
+        yield _Task("driver", partial(_search_driver, view, specs), (_LAST_POSITION, 0), specs)
+    view = probe.noting_in(footprints.frameworks)
+    yield _Task("framework", partial(_search_frameworks, view), (_LAST_POSITION, 0), hides_framework=True)
 
 
 def _search_source(probe: Probe, source: str, position: int) -> Findings:
@@ -104,7 +124,8 @@ def _search_source(probe: Probe, source: str, position: int) -> Findings:
         if source != "wheel":
             return Findings(tuple(found))
         wheels = {name: record.version for name, record in installed_wheels(probe).items()}
-        return Findings(tuple(found), wheels=wheels, lost_files=tuple(lost_files(probe, found)))
+        lost = lost_files(probe.noting_in(Footprint()), found)  # they are reported, and change no choice
+        return Findings(tuple(found), wheels=wheels, lost_files=tuple(lost))
     except OSError as error:
         # The places that are done outrank the one that failed, so their candidates still count.
         return Findings(tuple(found), gaps=(Gap(_read_failed(error), (position, len(done)), _OTHER_SPECS),))

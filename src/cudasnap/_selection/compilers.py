@@ -28,7 +28,10 @@ def pick_nvrtc(picker: Picker, asked_minor: Rule) -> Candidate | None:
 
     # A compile reads whatever shares a directory with the cudart headers, so no other copy may be reported.
     def with_cudart(c: Candidate) -> str | None:
-        return None if cudart is None or c.path == cudart.path else "the cudart headers bring their own"
+        is_brought = cudart and any(each.path == cudart.path for each in picker.candidates(c.spec.id))
+        return (
+            "the cudart headers bring their own" if cudart and is_brought and c.path != cudart.path else None
+        )
 
     for component in ("headers crt", "headers cccl"):
         picker.pick(component, prefer=[with_cudart, nvrtc_minor, same_minor(cudart, "cudart")])

@@ -21,6 +21,7 @@ class Picker:
 
     Attributes:
         chosen: The winners so far, by component id.
+        unopposed: The components whose winner ranks first among its candidates, with no objection to it.
     """
 
     def __init__(self, candidates: Iterable[Candidate], *, veto: Rule, prefer: Rule) -> None:
@@ -30,6 +31,7 @@ class Picker:
             self._candidates[candidate.spec.id].append(candidate)
         self._rejected: dict[str, list[Rejected]] = {}
         self.chosen: dict[str, Candidate] = {}
+        self.unopposed: set[str] = set()
 
     def candidates(self, component: str) -> list[Candidate]:
         """Every candidate for a component, best rank first."""
@@ -52,6 +54,9 @@ class Picker:
         winner = min(standing, key=lambda c: [bool(rule(c)) for rule in preferences], default=None)
         if winner is not None:
             self.chosen[component] = winner
+        self.unopposed.discard(component)
+        if winner and winner is candidates[0] and not any(rule(winner) for rule in preferences):
+            self.unopposed.add(component)
         self._rejected[component] = [
             _rejection(c, vetoes[c.path], winner, preferences) for c in candidates if c is not winner
         ]

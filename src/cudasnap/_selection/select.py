@@ -15,6 +15,7 @@ from cudasnap._selection import compilers, frameworks, linker, problems
 from cudasnap._selection.build import pick_build
 from cudasnap._selection.findings import Candidate, Findings
 from cudasnap._selection.gaps import problems_with_gaps
+from cudasnap._selection.grounds import Reasoning
 from cudasnap._selection.major import choose_major, major_to_install, shows_major
 from cudasnap._selection.picker import Picker, Rule
 from cudasnap._selection.wheels import wheels_without_files
@@ -22,15 +23,21 @@ from cudasnap._selection.wheels import wheels_without_files
 
 def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
     """The snapshot for some findings. `cuda` is the release that the caller asked for, if any."""
+    return select_with_reasoning(findings, cuda, platform)[0]
+
+
+def select_with_reasoning(findings: Findings, cuda: str | None, platform: str) -> tuple[Snapshot, Reasoning]:
     asked = Release.parse(cuda)
-    snapshot = _choose(findings, asked, platform)
-    if not findings.gaps:
-        return snapshot
-    known = problems_with_gaps(snapshot, findings, asked, lambda other: _choose(other, asked, platform))
-    return _finish(replace(snapshot, problems=known))
+    snapshot, reasoning = _choose(findings, asked, platform)
+    if findings.gaps:
+        known = problems_with_gaps(
+            snapshot, findings, asked, lambda other: _choose(other, asked, platform)[0]
+        )
+        snapshot = _finish(replace(snapshot, problems=known))
+    return snapshot, reasoning
 
 
-def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapshot:
+def _choose(findings: Findings, asked: Release | None, platform: str) -> tuple[Snapshot, Reasoning]:
     """The snapshot, if the findings are taken to be all that there is."""
     candidates = _ranked(findings.candidates)
     installed = list(filter(shows_major, candidates))
@@ -82,7 +89,8 @@ def _choose(findings: Findings, asked: Release | None, platform: str) -> Snapsho
         sources=findings.sources,
         frameworks=tuple(Framework(each.name, str(each.major), each.version) for each in findings.frameworks),
     )
-    return _finish(snapshot)
+    reasoning = Reasoning(findings, asked, major, driver, picker.chosen, frozenset(picker.unopposed))
+    return _finish(snapshot), reasoning
 
 
 def _finish(snapshot: Snapshot) -> Snapshot:

@@ -49,6 +49,7 @@ class AnswerTables:
         load_steps: By library, what to load.
         compilers: By library, NVRTC and HIPRTC.
         unpinned: The components that a pin leaves to the machine that it runs on.
+        stamps: By question, the part of the fingerprint that its answer rests on, where that is not all.
         is_partial: Whether a fault that may pass, such as a hung mount, spoiled the discovery.
     """
 
@@ -58,6 +59,7 @@ class AnswerTables:
         self.load_steps: dict[str, list[LoadStep]] = {}
         self.compilers: dict[str, CompilerRecord] = {}
         self.unpinned: list[str] = []
+        self.stamps: dict[str, int] = {}
         self.is_partial = False
 
     def to_records(self) -> dict[str, Any]:
@@ -78,6 +80,7 @@ class AnswerTables:
             },
             "unpinned": self.unpinned,
             "include dirs": self.include_dirs,
+            "stamps": {**self.stamps, Answers.CATALOG: 0},
             "is partial": self.is_partial,
         }
 

@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
+from cudasnap._catalog.index import overridden
 from cudasnap._discovery.probe import Probe
-from cudasnap._discovery.search import search
+from cudasnap._discovery.search import Footprints, search
 from cudasnap._entry import Entry, Fingerprint
 from cudasnap._host import Host
-from cudasnap._selection.select import select
+from cudasnap._selection.select import select_with_reasoning
 from cudasnap._snapshot.answers import snapshot_entry, work_out_answers
+from cudasnap._snapshot.stamps import stamps_by_question
 
 # Files that change during this many discoveries in a row, as during a long install, are not waited for.
 ATTEMPTS = 3
@@ -16,19 +18,25 @@ ATTEMPTS = 3
 def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
     """The entry for this machine, and the reason not to store it if there is one."""
     for _ in range(ATTEMPTS):
-        probe = Probe(host)
-        findings = search(probe)
-        snapshot = replace(select(findings, host.cuda, host.platform), prefix=host.prefix)
+        probe, footprints = Probe(host), Footprints()
+        findings = search(probe, footprints)
+        snapshot, reasoning = select_with_reasoning(findings, host.cuda, host.platform)
+        snapshot = replace(snapshot, prefix=host.prefix)
         answers = work_out_answers(snapshot, host.cuda)
         if findings.gaps:
             # Confirming would wait for the same hung mount.
             reason_not_to_store = findings.gaps[0].problem.message
             break
-        changed = probe.files.confirm()
+        changed = probe.reads.confirm()
         if changed is None:
-            return snapshot_entry(key, probe.files.fingerprint, snapshot, answers), None
+            fingerprint = probe.reads.fingerprint
+            # An override's files are not in any footprint, even where it names nothing that can be used.
+            if not overridden(host.variables):
+                found = (component.id for component in snapshot.components)
+                answers.stamps = stamps_by_question(found, reasoning, footprints, fingerprint)
+            return snapshot_entry(key, fingerprint, snapshot, answers), None
         reason_not_to_store = f"{changed} kept changing"
     answers.is_partial = True
     # A copy, since a thread that overran the deadline may still add to the original.
-    fingerprint = Fingerprint(probe.files.fingerprint.stamps.copy())
+    fingerprint = Fingerprint(probe.reads.fingerprint.stamps.copy())
     return snapshot_entry(key, fingerprint, snapshot, answers), reason_not_to_store

@@ -109,7 +109,7 @@ def _check_overrides(snapshot: Snapshot, host: Host) -> dict[str, bytes]:
         ):
             message = f"{spec.variable} is {path}, which the pinned snapshot does not use"
             raise NotFoundError(message, _DROP_A_CHOICE)
-        stamps |= probe.files.fingerprint.stamps
+        stamps |= probe.reads.fingerprint.stamps
     return stamps
 
 

@@ -1,23 +1,22 @@
 """A miss: discover or check a pin, and publish the entry."""
 
-from cudasnap._entry import SNAPSHOTS, Entry, debug, read_current
+from cudasnap._entry import SNAPSHOTS, Entry, debug
 from cudasnap._host import Host
 from cudasnap._store.publish import find_or_make, publish
 from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudasnap._model.snapshot import Snapshot
 
 # Long enough for one discovery while hundreds of processes start. After it, a waiter discovers for itself.
 LOCK_WAIT = 15.0
 
 
-def discover(key: bytes, host: Host, *, force: bool) -> Entry:
-    """The entry from a discovery: another process's if that one is ahead, unless `force` is set."""
-
-    def find_cached() -> Entry | str:
-        return "a refresh was asked for" if force else read_current(SNAPSHOTS, key)
+def discover(key: bytes, host: Host, find_cached: "Callable[[], Entry | str]") -> Entry:
+    """The entry from a discovery: another process's, if that one is ahead and `find_cached` accepts it."""
 
     def make() -> Entry:
         # Imported under the lock, so that only the process which discovers pays for it.

@@ -1,0 +1,67 @@
+"""Which paths each part of a search has read. That tells which stamps a lookup must check."""
+
+import os
+from collections import defaultdict
+
+from cudasnap._store.reads import FileReads
+
+
+class Footprint:
+    """The paths that one task, or one scan, has read.
+
+    Attributes:
+        shared: Those that may bear on any component.
+        by_component: Those that were read only to judge one component's candidates.
+        after: The directories that were searched after some components had been found, by those components.
+    """
+
+    def __init__(self) -> None:
+        self.shared: set[str] = set()
+        self.by_component: defaultdict[str, set[str]] = defaultdict(set)
+        self.after: defaultdict[frozenset[str], set[str]] = defaultdict(set)
+
+    def add(self, other: "Footprint") -> None:
+        self.shared |= other.shared
+        for component, paths in other.by_component.items():
+            self.by_component[component] |= paths
+        for found, paths in other.after.items():
+            self.after[found] |= paths
+
+    def paths_for(self, components: frozenset[str] | None, *, first_wins: bool) -> set[str]:
+        """The paths that bear on some components, or for None on any.
+
+        With `first_wins`, no candidate that is found after a component's first can matter.
+        """
+        if components is None:
+            return self.shared.union(*self.by_component.values(), *self.after.values())
+        own = (self.by_component.get(each, ()) for each in components)
+        later = (paths for found, paths in self.after.items() if not (first_wins and components <= found))
+        return self.shared.union(*own, *later)
+
+
+class NotedReads:
+    """The reads of a `FileReads` that several threads share, each noted in one thread's set of paths."""
+
+    def __init__(self, reads: FileReads, paths: set[str]) -> None:
+        self._reads = reads
+        self._note = paths.add
+
+    def stat(self, path: str) -> os.stat_result | None:
+        self._note(path)
+        return self._reads.stat(path)
+
+    def is_dir(self, path: str) -> bool:
+        self._note(path)
+        return self._reads.is_dir(path)
+
+    def is_file(self, path: str) -> bool:
+        self._note(path)
+        return self._reads.is_file(path)
+
+    def listdir(self, path: str) -> frozenset[str]:
+        self._note(path)
+        return self._reads.listdir(path)
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        self._note(path)
+        return self._reads.read(path, limit)
