@@ -15,10 +15,9 @@ def test_show_lists_each_component_on_one_line(machine):
     machine.add_wheels("12.9")
     shown = machine.command("show", env={"COLUMNS": 20})
     assert (shown.returncode, shown.stderr) == (0, "")
-    path = f"{machine.site}/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
-    assert ["library", "nvrtc", "12.9.1", "wheel", path] in [
-        line.split() for line in shown.stdout.splitlines()
-    ]
+    heading, first = shown.stdout.splitlines()[3:5]
+    assert heading == f"wheel in {machine.site}/nvidia"
+    assert first.split() == ["library", "nvrtc", "12.9.1", "cuda_nvrtc/lib/libnvrtc.so.12"]
 
 
 def test_show_with_nothing_installed_says_how_to_install(machine):
@@ -72,7 +71,7 @@ def test_find_prints_one_path(machine, arguments):
         ("find lib nvrtc", 2),
         ("explain nope", 2),
         ("show --cuda x", 2),
-        ("", 2),
+        ("shoe", 2),
     ],
 )
 def test_failures_have_a_status_and_a_message_but_no_traceback(machine, arguments, status):
@@ -107,7 +106,7 @@ def test_explain_gives_every_candidate_its_reason(machine):
 
 def test_a_path_cannot_break_a_row_or_drive_the_terminal(machine):
     home = machine.add_toolkit("12.9", at=machine.base / "a\nb\x1b[2J[red]")
-    assert r"a\nb\x1b[2J[red]/bin/nvcc" in machine.command("show", env={"CUDA_HOME": home}).stdout
+    assert "a\\nb\\x1b[2J[red]\n" in machine.command("show", env={"CUDA_HOME": home}).stdout
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [(None, True), ("1", False)])

@@ -12,7 +12,7 @@ class Footprint:
     Attributes:
         shared: Those that may bear on any component.
         by_component: Those that were read only to judge one component's candidates.
-        after: The directories that were searched after some components had been found, by those components.
+        after: The wheels' directories that were searched after some components were found, by those.
     """
 
     def __init__(self) -> None:

@@ -80,7 +80,8 @@ def _candidates(probe: Probe, place: Place) -> Iterator[Candidate]:
             if spec.family != "driver" and (candidate := examine(_view_for(probe, place, spec), spec, path)):
                 found.add(spec.id)
                 yield candidate
-        view = probe.noting_in(probe.footprint, probe.footprint.after[frozenset(found)])
+        if place.style == "wheel":  # see `_view_for`
+            view = probe.noting_in(probe.footprint, probe.footprint.after[frozenset(found)])
 
 
 def _file_id(status: os.stat_result) -> tuple[int, int] | None:

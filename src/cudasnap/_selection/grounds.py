@@ -2,8 +2,8 @@
 
 Two kinds of part can be left out of a lookup's check:
 
-- The directories and sources after the winner's, if no candidate from there could take its place. That is so when it ranks
-  first and no rule objects to it, and the same holds for each component that its rules refer to.
+- The directories and sources after the winner's, if no candidate from there could take its place. That is
+  so when it ranks first and no rule objects to it, and likewise for each component that its rules refer to.
 - The files of unrelated components in wheels, if those files have no say in the CUDA major.
 
 Where neither can be shown, a lookup has no `Grounds` and checks everything.
