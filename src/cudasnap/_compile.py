@@ -5,10 +5,10 @@ This module runs on every hit, so it imports nothing heavy.
 
 import cudasnap
 from cudasnap._entry import debug, is_debugging, read_variable
-from cudasnap._job import Job, parse_arch
+from cudasnap._job import Job, check_lines, parse_arch
 from cudasnap._lookup import passing_fault
-from cudasnap._program import HIT, Program, Symbol
-from cudasnap._request import HIPRTC, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request, kind_of_file
+from cudasnap._program import HIT, Origin, Program, Symbol
+from cudasnap._request import HIPRTC, NVRTC, CacheLookup, KernelRecord, Request, kind_of_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def compile(
-    source: str,
+    source: "cudasnap._hints.StrPath",
     kernels: "str | cudasnap._hints.Iterable[str]" = (),
     *,
+    name: "cudasnap._hints.StrPath | None" = None,
     arch: "cudasnap._hints.Arch | None" = None,
     output: "cudasnap._hints.Output" = "binary",
     options: "cudasnap._hints.Iterable[str]" = (),
@@ -32,10 +33,12 @@ def compile(
     """Compile CUDA or HIP code, or return the cached result.
 
     Args:
-        source: The code.
-        kernels: The name of each kernel to launch, such as "saxpy" or "ns::scale<float>".
+        source: The code as a str, or its file as a `pathlib.Path`.
+        kernels: The kernels to list, such as "saxpy" or "ns::scale<float>". The default is every kernel that
+            the source defines. A template's instance that is not named here is compiled on demand.
+        name: The file that the code stands for. Quoted includes are looked for beside it.
         arch: The target, such as "sm_90", (9, 0) or "gfx90a". The default is CUDASNAP_ARCH, else the GPU.
-        output: "binary", "ptx" or "ltoir".
+        output: "binary" (or "cubin"), "ptx" or "ltoir".
         options: Compiler options, such as ["--use_fast_math", "-DN=4"].
         include_dirs: Directories to search for headers, ahead of the toolkit's.
         headers: Headers in memory, from name to text. These are searched first.
@@ -68,9 +71,12 @@ class Miss:
         self.found = found
 
 
-def start(job: Job, capability: tuple[int, int] | None = None) -> Program | Miss:
+def start(job: Job) -> Program | Miss:
     """The quick half of a compile: choose the compiler and the target, and read the cache."""
-    request = _make_request(job, capability)
+    return _look_up(_make_request(job))
+
+
+def _look_up(request: Request) -> Program | Miss:
     found = request.find_cached()
     return Miss(request, found) if found.current is None else _make_program(request, found.current, HIT)
 
@@ -112,10 +118,10 @@ def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: in
     return _make_program(request, outcome.record, outcome.cache_status)
 
 
-def _make_request(job: Job, capability: tuple[int, int] | None = None) -> Request:
-    if capability is None and (chosen := job.arch or _arch_from_variable()):
+def _make_request(job: Job) -> Request:
+    if chosen := job.arch or _arch_from_variable():
         return Request(job, chosen, follows_device=False)
-    return Request(job, parse_arch(capability or _current_capability(job)), follows_device=True)
+    return Request(job, parse_arch(_current_capability(job)), follows_device=True)
 
 
 def _arch_from_variable() -> str | None:
@@ -144,40 +150,65 @@ def _needs_arch(message: str, example: str) -> Exception:
 def _make_program(request: Request, record: KernelRecord, cache_status: str) -> Program:
     if is_debugging():
         debug(str(request), cache_status)
-    retarget = None
-    if request.follows_device and record.copies is not None:
-        retarget = _Retarget(request.job, request.arch, record.copies)
+    job = request.job
     return Program(
         binary=record.binary,
         output=record.output,
         arch=record.arch,
-        source=request.job.source,
-        log=record.log,
+        source=job.source,
+        log=job._as_given(record.log),
         cache_status=cache_status,
         symbols={name: Symbol(names) for name, names in record.symbols.items()},
-        identity=record.identity,
-        retarget=retarget,
+        entries=record.entries,
+        variables=record.variables,
+        identity=f"{record.identity} {job.path}" if job.path else record.identity,
+        origin=_Source(job, request.arch, request.follows_device, record),
     )
 
 
-class _Retarget:
-    """Compiles a program's code for another kind of GPU, with the headers as they were the first time."""
+class _Source(Origin):
+    """Compiles a program's code again, with the headers as they were the first time."""
 
-    def __init__(self, job: Job, arch: str, copies: HeaderCopies) -> None:
+    job: Job
+
+    def __init__(self, job: Job, arch: str, follows_device: bool, record: KernelRecord) -> None:
         self.job = job
         self.arch = arch
-        self.copies = copies
+        self.follows_device = follows_device
+        self.record = record
 
-    def __call__(self, capability: tuple[int, int]) -> Program | None:
-        """None for the kind of GPU that the program was compiled for."""
-        if parse_arch(capability) == self.arch:
+    def for_device(self, capability: tuple[int, int]) -> Program | None:
+        if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
-        from cudasnap._compiler.miss import are_copies_current, compile_from_copies
+        return self._compile_again(Request(self.job, arch, follows_device=True))
 
-        request = _make_request(self.job, capability)
-        if are_copies_current(request, self.copies):
-            program = finish(start(self.job, capability))
-            if are_copies_current(request, self.copies):  # or one was edited during that compile
+    def with_kernel(self, name: str) -> Program:
+        from cudasnap._signature.template_arguments import missing_includes
+
+        source = self.job.source + missing_includes(name, self.job.source)
+        job = self.job._replace(source=source, kernels=tuple(check_lines("a kernel's name", [name])))
+        return self._compile_again(
+            Request(job, self.arch, follows_device=self.follows_device, is_on_demand=True)
+        )
+
+    def _compile_again(self, request: Request) -> Program:
+        change = self._find_change(request)
+        if change is None:
+            program = finish(_look_up(request))
+            change = self._find_change(request)  # a header may have been edited during that compile
+            if change is None:
                 return program
-        record = compile_from_copies(request, self.copies)
+        from cudasnap._compiler.miss import compile_from_copies, outdated_program
+
+        if self.record.copies is None:
+            raise outdated_program(request, change)
+        record = compile_from_copies(request, self.record.copies)
         return _make_program(request, record, "miss: the headers changed, so their copies were compiled")
+
+    def _find_change(self, request: Request) -> str | None:
+        copies = self.record.copies
+        if (copies or self.record).fingerprint.first_change() is None and not (copies and copies.working_dir):
+            return None
+        from cudasnap._compiler.miss import find_header_change
+
+        return find_header_change(request, self.record)

@@ -25,6 +25,6 @@ __all__ = [
 ]
 
 Arch = str | int | tuple[int, int]
-Output = Literal["binary", "ptx", "ltoir"]
+Output = Literal["binary", "cubin", "ptx", "ltoir"]
 StrPath = str | PathLike[str]
 StrPaths = StrPath | Iterable[StrPath]

@@ -13,6 +13,7 @@ OUTPUTS = ("binary", "ptx", "ltoir")
 # argument and value to pass instead, or else to the reason for leaving it out.
 _REPLACED_OPTIONS = {
     **dict.fromkeys(("arch", "gpu-architecture", "offload-arch"), ("arch", "")),
+    **dict.fromkeys(("gencode", "generate-code", "code", "gpu-code"), ("arch", "")),
     **dict.fromkeys(("dlto", "dlink-time-opt"), ("output", "ltoir")),
     **dict.fromkeys(("pch", "pch-dir", "create-pch", "use-pch"), ("auto_pch", "")),
 }
@@ -26,13 +27,16 @@ _GFX_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789:+-"
 class Job:
     """The arguments of one compile, for `compile_many`. A job is frozen, hashable and picklable.
 
-    `compile` explains each of `source`, `kernels`, `arch`, `output`, `options`, `include_dirs`, `headers`,
-    `rtc_path`, `auto_pch`, `cuda` and `snapshot`. The attributes hold them in one spelling, with any `-I`
-    moved from `options` to `include_dirs`.
+    `compile` explains each of `source`, `kernels`, `name`, `arch`, `output`, `options`,
+    `include_dirs`, `headers`, `rtc_path`, `auto_pch`, `cuda` and `snapshot`. The attributes hold them in one
+    spelling, with any `-I` moved from `options` to `include_dirs`. A file is read when its job is made:
+    `source` is then its text, `name` is its name as it was given, and `path` is that name made absolute.
     """
 
     source: str
     kernels: tuple[str, ...]
+    name: str | None
+    path: str | None
     arch: str | None
     output: str
     options: tuple[str, ...]
@@ -45,9 +49,10 @@ class Job:
 
     def __init__(
         self,
-        source: str,
+        source: "cudasnap._hints.StrPath",
         kernels: "str | cudasnap._hints.Iterable[str]" = (),
         *,
+        name: "cudasnap._hints.StrPath | None" = None,
         arch: "cudasnap._hints.Arch | None" = None,
         output: "cudasnap._hints.Output" = "binary",
         options: "cudasnap._hints.Iterable[str]" = (),
@@ -58,30 +63,35 @@ class Job:
         cuda: str | None = None,
         snapshot: "cudasnap.Snapshot | None" = None,
     ) -> None:
-        if output not in OUTPUTS:
-            raise ValueError(f'output must be "binary", "ptx" or "ltoir", not {output!r}')
+        if isinstance(source, os.PathLike):
+            source, name = _read_source(check_path("source", source)), source if name is None else name
+        file_name = None if name is None else check_path("name", name)
         if snapshot is not None:
-            _check_snapshot(snapshot, rtc_path)
+            check_snapshot(snapshot, rtc_path)
         if isinstance(include_dirs, str | os.PathLike):
             include_dirs = [include_dirs]
-        flags, flag_dirs = _split_options(_check_lines("options", options))
-        directories = [
-            _check_path("include_dirs", path) for path in _check_list("include_dirs", include_dirs)
-        ]
-        names = _check_lines("kernels", [kernels] if isinstance(kernels, str) else kernels)
+        flags, flag_dirs = _split_options(check_lines("options", options))
+        directories = [check_path("include_dirs", path) for path in check_list("include_dirs", include_dirs)]
+        names = check_lines("kernels", [kernels] if isinstance(kernels, str) else kernels)
         vars(self).update(
             source=_check_code("source", source),
             kernels=tuple(sorted(set(names))),
+            name=file_name,
+            path=file_name and _source_path(file_name),
             arch=None if arch is None else parse_arch(arch),
-            output=output,
+            output=parse_output(output),
             options=flags,
             include_dirs=tuple(_absolute(path) for path in directories + flag_dirs),
             headers=() if headers is None else _check_headers(headers),
-            rtc_path=None if rtc_path is None else clean_path(_check_path("rtc_path", rtc_path)),
+            rtc_path=None if rtc_path is None else clean_path(check_path("rtc_path", rtc_path)),
             auto_pch=bool(auto_pch),
             cuda=None if cuda is None else parse_cuda(cuda),
             snapshot=snapshot,
         )
+
+    def _as_given(self, log: str) -> str:
+        """A compiler's log, with the source's name as the caller wrote it."""
+        return log.replace(self.path, self.name) if self.path and self.name else log
 
     def _replace(self, **changes: object) -> "Job":
         """A copy with some attributes changed. The new values must be in the checked spelling already."""
@@ -118,6 +128,12 @@ def parse_arch(arch: object, name: str = "arch") -> str:
     if not (number.isascii() and number.isdigit() and len(number) in (2, 3) and number[0] != "0"):
         raise ValueError(f'{name} must be one target, such as "sm_90", "9.0" or "gfx90a", not {arch!r}')
     return f"sm_{number}{suffix}"
+
+
+def parse_output(output: object) -> str:
+    if output not in (*OUTPUTS, "cubin"):
+        raise ValueError(f'output must be "binary", "ptx" or "ltoir", not {output!r}')
+    return "binary" if output == "cubin" else str(output)
 
 
 def option_name(option: str) -> str:
@@ -157,16 +173,16 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(flags), directories
 
 
-def _check_list(name: str, values: object) -> list[object]:
+def check_list(name: str, values: object) -> list[object]:
     # A string of options would arrive letter by letter, or as one macro if it were taken whole.
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise TypeError(f"{name} must be a list or a tuple, not {values!r}")
     return list(values)
 
 
-def _check_lines(name: str, values: object) -> list[str]:
+def check_lines(name: str, values: object) -> list[str]:
     lines = []
-    for value in _check_list(name, values):
+    for value in check_list(name, values):
         if not isinstance(value, str):
             raise TypeError(f"{name} must hold strings, not {value!r}")
         if not value.strip() or "\0" in value or "\n" in value:
@@ -175,7 +191,7 @@ def _check_lines(name: str, values: object) -> list[str]:
     return lines
 
 
-def _check_path(name: str, value: object) -> str:
+def check_path(name: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str):
         raise TypeError(f"{name} takes paths, not {value!r}")
@@ -188,6 +204,26 @@ def _absolute(path: str) -> str:
     # abspath drops `link/..`, and the compiler would then search another directory than the one meant.
     path = os.path.expanduser(path)
     return os.path.realpath(path) if ".." in path else os.path.abspath(path)
+
+
+def _source_path(name: str) -> str:
+    """The file itself may be a link: its includes are looked for beside the link, as nvcc does."""
+    directory, base = os.path.split(name)
+    if not base or "\n" in base:
+        raise ValueError(f"name must be the name of a file, not {name!r}")
+    return os.path.join(_absolute(directory or os.curdir), base)
+
+
+def _read_source(path: str) -> str:
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8", errors="surrogateescape") as file:
+            return file.read(MAX_SOURCE_SIZE + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: str, error: OSError) -> ValueError:
+    return bad_value(f"cannot read {path}: {error.strerror}", "give the path of a file that you can read")
 
 
 def _check_code(name: str, text: object) -> str:
@@ -204,13 +240,13 @@ def _check_headers(headers: object) -> tuple[tuple[str, str], ...]:
     if not hasattr(headers, "items"):
         raise TypeError(f"headers must map each name to its text, not be a {type(headers).__name__}")
     texts = dict(headers.items())
-    for name in _check_lines("the names in headers", texts):
+    for name in check_lines("the names in headers", texts):
         if '"' in name:
             raise ValueError(f"a header's name is written without quotes, not as {name}")
     return tuple(sorted((name, _check_code(f"the header {name}", text)) for name, text in texts.items()))
 
 
-def _check_snapshot(snapshot: object, rtc_path: object) -> None:
+def check_snapshot(snapshot: object, rtc_path: object) -> None:
     if not isinstance(snapshot, cudasnap.Snapshot):
         raise TypeError(f"snapshot must be a cudasnap.Snapshot, not {type(snapshot).__name__}")
     if rtc_path is not None:

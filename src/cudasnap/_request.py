@@ -149,17 +149,21 @@ class KernelRecord:
         output: Its format.
         log: The compiler's warnings.
         symbols: By C++ name, each kernel's lowered name and the name that spells out its signature.
+        entries: By lowered name, the parameter sizes of each kernel in the binary, named or not.
+        variables: By lowered name, the variables that each named kernel uses, if any.
         identity: A digest of the key, the headers that were read and the binary.
+        source_path: The source's `Job.path`, for which the fingerprint was taken.
         include_dirs: The directories for which the fingerprint was taken.
         implicit_dirs: Those that the compiler searched after them without being told.
         searches: What each `#include` found, by content, as the values of `includes.resolver.HeaderSearch`.
-        fingerprint: The state of the files that decided those searches.
+        other_files: By path, the identity of each file besides the headers that the result rests on.
+        fingerprint: The state of those files, and of the ones that decided the searches.
         copies: None if they were not needed, because the target was chosen.
     """
 
     __slots__ = (
-        *("binary", "arch", "output", "log", "symbols", "identity"),
-        *("include_dirs", "implicit_dirs", "searches", "fingerprint", "copies"),
+        *("binary", "arch", "output", "log", "symbols", "entries", "variables", "identity", "source_path"),
+        *("include_dirs", "implicit_dirs", "searches", "other_files", "fingerprint", "copies"),
     )
 
     def __init__(
@@ -170,10 +174,14 @@ class KernelRecord:
         output: str,
         log: str,
         symbols: dict[str, tuple[str, str]],
+        entries: dict[str, tuple[int, ...]],
+        variables: dict[str, tuple[str, ...]],
         identity: str,
+        source_path: str | None,
         include_dirs: list[str],
         implicit_dirs: list[str],
         searches: "list[tuple[Any, ...]]",
+        other_files: dict[str, str],
         fingerprint: Fingerprint,
         copies: HeaderCopies | None,
     ) -> None:
@@ -182,10 +190,14 @@ class KernelRecord:
         self.output = output
         self.log = log
         self.symbols = symbols
+        self.entries = entries
+        self.variables = variables
         self.identity = identity
+        self.source_path = source_path
         self.include_dirs = include_dirs
         self.implicit_dirs = implicit_dirs
         self.searches = searches
+        self.other_files = other_files
         self.fingerprint = fingerprint
         self.copies = copies
 
@@ -228,6 +240,8 @@ class Request:
         job: What the caller asked for.
         arch: The target, such as "sm_90".
         follows_device: Whether a GPU chose the target, and not the caller.
+        is_on_demand: Whether a program was asked for the job's one kernel, which it did not have.
+        has_debug_info: Whether the binary names the files that it came from.
         kind: NVRTC or HIPRTC.
         compiler: The library to compile with, and the toolkit's include directories.
         supplement_dirs: The last include directories, which NVRTC gets only if the source needs them.
@@ -235,10 +249,12 @@ class Request:
         key: Everything but the headers that decides the result.
     """
 
-    def __init__(self, job: Job, arch: str, *, follows_device: bool) -> None:
+    def __init__(self, job: Job, arch: str, *, follows_device: bool, is_on_demand: bool = False) -> None:
         self.job = job
         self.arch = arch
         self.follows_device = follows_device
+        self.is_on_demand = is_on_demand
+        self.has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
         self.kind = kind_of_target(arch)
         self._check_kind()
         self.compiler = self._find_compiler()
@@ -286,12 +302,12 @@ class Request:
         return list(dict.fromkeys([*self.job.include_dirs, *toolkit_dirs]))
 
     def key_with_dirs(self) -> bytes:
-        """A second key that includes the include directories.
+        """A second key that includes the source's path and the include directories.
 
         It is used when the main entry was made for other directories, so that two projects with the same
         source do not overwrite each other.
         """
-        return self.key + encode("\0".join(["", "dirs", *self.include_dirs]))
+        return self.key + encode("\0".join(["", "dirs", self.job.path or "", *self.include_dirs]))
 
     def find_cached(self) -> CacheLookup:
         main = read_entry(KERNELS, self.key)
@@ -341,7 +357,9 @@ class Request:
         return Answers(entry.records).get_compiler(library)
 
     def _has_moved(self, record: KernelRecord) -> bool:
-        """Whether a result was made with other include directories, and its source can reach a header."""
+        """Whether a result was made for another path, or with other directories that its source can reach."""
+        if record.source_path != self.job.path:
+            return True
         if record.include_dirs == self.include_dirs:
             return False
         return bool(record.searches or record.copies is None or record.copies.fingerprint.stamps)
@@ -371,13 +389,14 @@ class Request:
 
     def _make_key(self) -> bytes:
         job = self.job
-        has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
         groups = (
             job.kernels,
             job.options,
             [field for header in job.headers for field in header],
             [os.environ.get(name, "") for name in self.kind.variables],
-            self.include_dirs if has_debug_info else [],
+            [bucket_dir(HEADERS) or "", *self.include_dirs] if self.has_debug_info else [],
+            # Only in NVRTC's results can it be seen whether the source's name has had any effect.
+            [job.path] if job.path and (self.has_debug_info or self.kind is not NVRTC) else [],
         )
         fields = [self.kind.name, self.compiler.identity, self.arch, job.output, job.source]
         for group in groups:

@@ -50,6 +50,13 @@ class BadTypeError(ExplainedError, TypeError):
     """An argument of the wrong type that has a hint. Callers catch it as TypeError."""
 
 
+class UnknownKernelError(ExplainedError, KeyError):
+    """A program has no kernel of that name. Callers catch it as KeyError."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # a KeyError would quote it
+
+
 class ArgumentHint(str):
     """A hint that names an argument of `compile`. The command prints it with that argument's option instead.
 

@@ -81,7 +81,7 @@ def test_several_kernels_have_their_symbols_and_signatures_on_a_hit_too(each):
         program = cudasnap.compile(source, ["saxpy", "scale<double>", "ns::fill"], arch="sm_90")
         assert all(program.symbols(name)[0].encode() in program.binary for name in program)
         assert program["saxpy"] is program["saxpy"]
-        assert "'saxpy'" in failure(program.__getitem__, "axpy")
+        assert "saxpy" in failure(program.__getitem__, "axpy")
         result = program.from_cache, program.log, {name: str(program[name].signature) for name in program}
     """
     cold, warm = run(each, script), run(each, script)

@@ -16,7 +16,7 @@ from cudasnap import Job, compile_many
         ({"arch": "9"}, ValueError, "'9'"),
         ({"arch": "8.0;9.0"}, ValueError, "one target"),
         ({"arch": (9, 10)}, ValueError, "one target"),
-        ({"output": "cubin"}, ValueError, '"binary"'),
+        ({"output": "sass"}, ValueError, '"binary"'),
         ({"options": "-DA -DB"}, TypeError, "options must be a list"),
         ({"options": ["-arch=sm_80"]}, ValueError, "arch="),
         ({"options": ["--gpu-architecture", "sm_80"]}, ValueError, "arch="),

@@ -4,13 +4,13 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TypeVar
 
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
 from cudasnap._compile_many import compile_each
-from cudasnap._compiler.backends.interface import SOURCE_NAME
-from cudasnap._job import MAX_SOURCE_SIZE, OUTPUTS, Job, parse_arch
+from cudasnap._job import OUTPUTS, Job, parse_arch
 from cudasnap._program import Program
 from cudasnap._request import HIPRTC, kind_of_target
 from cudasnap.errors import ArgumentHint, BadValueError, ExplainedError
@@ -63,20 +63,19 @@ def run(options: Namespace) -> int:
     )
     files, jobs = [], []
     for file in dict.fromkeys(options.files):
-        source = _read(file)
         for arch in targets:
             files.append(file)
-            jobs.append(_job(file, source, arch, options.emit or by_suffix or "binary", options))
+            jobs.append(_job(file, arch, options.emit or by_suffix or "binary", options))
     to_directory = _writes_to_directory(options.out, files)
     results = dict(_with_progress(compile_each(jobs, options.jobs), len(jobs)))
     rows, status = [], 0
     for index, file in enumerate(files):
         result = results[index]
         if isinstance(result, Exception):
-            status = max(status, print_error(_for_the_command(result, file), file))
+            status = max(status, print_error(_for_the_command(result), file))
             continue
         if result.log.strip():
-            print_message(*(_with_file_name(line, file) for line in result.log.strip().split("\n")))
+            print_message(*result.log.strip().split("\n"))
         path = os.path.join(options.out, _file_name(file, result)) if to_directory else options.out
         try:
             if path:
@@ -89,28 +88,22 @@ def run(options: Namespace) -> int:
     return status
 
 
-def _read(file: str) -> str:
-    try:
-        with open(file, encoding="utf-8", errors="surrogateescape") as stream:
-            return stream.read(MAX_SOURCE_SIZE + 1)
-    except OSError as error:
-        raise ValueError(f"cannot read {file}: {error.strerror}") from None
-
-
-def _job(file: str, source: str, arch: str | None, output: str, options: Namespace) -> Job:
+def _job(file: str, arch: str | None, output: str, options: Namespace) -> Job:
     try:
         return Job(
-            source,
+            Path(file),
             options.kernel,
+            name=file,
             arch=arch,
             output=output,  # type: ignore[arg-type]
             options=options.options,
-            include_dirs=[os.path.dirname(file) or os.curdir, *options.include_dirs],
+            include_dirs=options.include_dirs,
             rtc_path=options.rtc_path,
             cuda=options.cuda,
         )
     except BadValueError as error:
-        raise BadValueError(f"{file}: {error.message}", error.hint and _with_flags(error.hint)) from None
+        message = error.message if file in error.message else f"{file}: {error.message}"
+        raise BadValueError(message, error.hint and _with_flags(error.hint)) from None
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
 
@@ -139,17 +132,9 @@ def _file_name(file: str, program: Program) -> str:
     return f"{_stem(file)}.{program.arch.replace(':', '_')}{suffix}"
 
 
-def _with_file_name(line: str, file: str) -> str:
-    """The file's name is kept out of the compile, so that `cudasnap.compile` of its text hits the entry."""
-    if line.startswith((f"{SOURCE_NAME}(", f"{SOURCE_NAME}:")):
-        return file + line.removeprefix(SOURCE_NAME)
-    return line.replace(f'of "{SOURCE_NAME}"', f'of "{file}"')
-
-
-def _for_the_command(error: Exception, file: str) -> Exception:
-    """The error with the file's name in its log, and a hint that names options and not keyword arguments."""
+def _for_the_command(error: Exception) -> Exception:
+    """The error with a hint that names options and not keyword arguments."""
     if isinstance(error, ExplainedError):
-        error.details = tuple(_with_file_name(line, file) for line in error.details)
         error.hint = error.hint and _with_flags(error.hint)
     return error
 

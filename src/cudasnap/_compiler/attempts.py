@@ -10,6 +10,7 @@ from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.resolver import SearchPath
 from cudasnap._compiler.invocation import Invocation, RunResult
 from cudasnap._compiler.options import find_untrackable_option
+from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._entry import digest
 from cudasnap._request import HeaderCopies, KernelRecord
@@ -84,6 +85,8 @@ class _Attempt:
         self._pch_set: PchSet | None = None
         job = backend.request.job
         self._include_dirs = self._prepare_include_dirs(cancellation)
+        backend.prepare_files()
+        self._other_files = {each: identify(each, self._files) for each in backend.other_files}
         path = backend.search_path(self._include_dirs)
 
         # What is read before the run needs no clock to show that it has not changed since.
@@ -143,11 +146,15 @@ class _Attempt:
             output=self._target.output,
             log=reply.log,
             symbols=self._result.symbols,
+            entries=self._result.entries,
+            variables=self._result.variables,
+            source_path=request.job.path,
+            other_files=self._other_files,
             identity=digest(request.key + headers_read.encode() + reply.binary),
             include_dirs=self._include_dirs,
             implicit_dirs=self._result.implicit_dirs,
             searches=[search.to_values() for search in resolver.searches],
-            fingerprint=resolver.fingerprint(),
+            fingerprint=with_other_files(resolver.fingerprint(), self._other_files, self._files),
             copies=self._copies if needs_copies else None,
         )
         return Compiled(record, reason_not_to_store or self._reason_not_to_store(self._dependencies))

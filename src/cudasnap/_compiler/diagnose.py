@@ -6,8 +6,10 @@ import signal
 
 from cudasnap import _lookup
 from cudasnap._compiler.backends.interface import Backend
+from cudasnap._compiler.hints import find_hint
 from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap.errors import ArgumentHint, CompileError, CudaSnapError
+from cudasnap._signature.names import find_kernels
+from cudasnap.errors import ArgumentHint, CompileError, CudaSnapError, UnknownKernelError
 
 _C_HEADER = re.compile(
     r"(assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|pthread|signal"
@@ -18,20 +20,21 @@ _INCLUDER = re.compile(r"^(.+)\(\d+\): catastrophic error", re.MULTILINE)
 _IF_YOURS = "if it is yours, pass its directory with "
 
 
-def explain_failure(backend: Backend, library: LibraryInfo, log: str) -> CompileError:
+def explain_failure(backend: Backend, library: LibraryInfo, log: str) -> Exception:
     """The compiler's log, under a line that says what failed."""
     request, source = backend.request, backend.request.job.source.strip()
     backend.check_target_was_accepted(library, log)
     if names := list(dict.fromkeys(backend.wrong_kernel_names(log))):
-        return _unknown_kernel(names, log, source)
-    details, hint = log.strip().split("\n"), None
+        error = _unknown_kernel(names, log, source)
+        return UnknownKernelError(error.message, error.hint, error.details) if request.is_on_demand else error
+    details, hint = request.job._as_given(log).strip().split("\n"), find_hint(request, log)
     if header := find_missing_header(log):
         evidence, hint = _explain_missing_header(header, log, backend)
         details += evidence
     elif "\ufeff" in log:
         hint = "save the header as UTF-8 without a byte order mark"
     elif source.endswith((".cu", ".hip")) and "\n" not in source:
-        hint = "compile takes the code itself, so read the file first"
+        hint = f"a str is the code itself, so pass a file as pathlib.Path({source!r})"
     message = f"{request.kind} {request.compiler.version} could not compile for {request.arch}"
     return CompileError(message, hint, details)
 
@@ -65,10 +68,12 @@ def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
             f"the source has several kernels named {overloaded[1]!r}",
             f'choose one by its parameter types, as in "(void(*)(float*)){overloaded[1]}"',
         )
-    declarations = [
-        re.sub(r"__\w+__\s*\([^)]*\)", "", text[:200]) for text in source.split("__global__")[1:21]
-    ]
-    declared = dict.fromkeys(match[1] for text in declarations if (match := re.search(r"(\w+)\s*\(", text)))
+    if template := re.search(r'instance of function template "([^"]+)"', log):
+        return CompileError(
+            f"{template[1]!r} is a template, and is not a kernel until it has its arguments",
+            f'give them, as in "{template[1]}<float>"',
+        )
+    declared = [name for name in find_kernels(source).declarations if "{" not in name][:20]
     hint = 'give the namespace and template arguments too, as in "ns::scale<float>"'
     return CompileError(
         f"the source has no kernel named {', '.join(map(repr, names))}",

@@ -1,7 +1,9 @@
-"""One run of the compiler: its options, the signature probe and the header trace."""
+"""One run of the compiler: its options, the signature probes and the header trace."""
 
 import os
 
+from cudasnap._binary.contents import Contents, name_kernels
+from cudasnap._binary.ptx import read_ptx
 from cudasnap._compiler.backends.interface import Backend, Target
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.graph import IncludeGraph
@@ -12,7 +14,7 @@ from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
 from cudasnap._entry import digest, is_lasting
-from cudasnap._signature.probe import PROBE_SOURCE, probe_expression
+from cudasnap._signature.probe import ABSENT, KernelProbe
 
 
 class RunResult:
@@ -21,19 +23,17 @@ class RunResult:
     Attributes:
         reply: The compiler's own answer, with the log cleaned.
         symbols: By C++ name, each kernel's lowered name and its probe's.
+        entries: By lowered name, the parameter sizes of each kernel. Empty if the output does not show them.
+        variables: By lowered name, the variables that each named kernel uses, if any.
         trace: The headers that it read, or None if it did not list them all.
         implicit_dirs: Where it looked for headers after the include directories.
     """
 
-    def __init__(
-        self,
-        reply: CompileReply,
-        symbols: dict[str, tuple[str, str]],
-        trace: Trace | None,
-        implicit_dirs: list[str],
-    ) -> None:
+    def __init__(self, reply: CompileReply, trace: Trace | None, implicit_dirs: list[str]) -> None:
         self.reply = reply
-        self.symbols = symbols
+        self.symbols: dict[str, tuple[str, str]] = {}
+        self.entries = read_ptx(reply.ptx).entries if reply.ptx else {}
+        self.variables: dict[str, tuple[str, ...]] = {}
         self.trace = trace
         self.implicit_dirs = implicit_dirs
 
@@ -62,70 +62,126 @@ class Invocation:
         )
         self._spellings = Spellings()
         self._implicit_dirs: list[str] = []
+        self._users_headers = users_headers
+        self._traces: list[Trace | None] = []  # of each run so far
         self.texts = backend.prepare_texts(users_headers)
+        directory, name = os.path.split(os.fsdecode(self.texts.source_name))
+        if os.path.isabs(directory):
+            self.texts.source_name = os.path.join(self._spellings.for_compiler(directory), os.fsencode(name))
         self.supplements = Supplements(backend.request.supplement_dirs)
         self.supplements.add_for_source(self.texts.source, users_headers.resolver)
 
     @property
     def options(self) -> list[bytes]:
+        return self.options_for(self._target)
+
+    def options_for(self, target: Target) -> list[bytes]:
         """All but those for the trace and for precompiled headers."""
         backend, spell = self._backend, self._spellings.for_compiler
         return [
-            *map(code_bytes, backend.target_options(self._compiler.info, self._target)),
+            *map(code_bytes, backend.target_options(self._compiler.info, target)),
             *(b"-I" + spell(directory) for directory in self.supplements.searched(self._include_dirs)),
             *encode_options([*self.supplements.options(), *backend.request.job.options], spell),
         ]
 
     def run(self, cancellation: Cancellation, pch_dir: str | None) -> RunResult:
-        kernels = self._backend.request.job.kernels
-        if kernels:
-            expressions = [*kernels, *map(probe_expression, kernels)]
-            reply = self._run(
-                self.texts.source + code_bytes(PROBE_SOURCE), expressions, pch_dir, cancellation
-            )
-            if reply.ok:
-                names = zip(reply.lowered[: len(kernels)], reply.lowered[len(kernels) :], strict=True)
-                symbols = dict(zip(kernels, names, strict=True))
-                return RunResult(reply, symbols, self._parse_trace(reply), self._implicit_dirs)
-        # Without the probe, the log of a failure shows the user's code alone.
-        reply = self._run(self.texts.source, list(kernels), pch_dir, cancellation)
-        symbols = {kernel: (lowered, "") for kernel, lowered in zip(kernels, reply.lowered, strict=False)}
-        # The run that failed may have precompiled headers, which this run's trace then omits.
-        trace = None if kernels and pch_dir else self._parse_trace(reply)
-        return RunResult(reply, symbols, trace, self._implicit_dirs)
+        self._cancellation, self._pch_dir = cancellation, pch_dir
+        return self._run_named() if self._backend.request.job.kernels else self._run_unnamed()
 
-    def _run(
-        self, source: bytes, expressions: list[str], pch_dir: str | None, cancellation: Cancellation
-    ) -> CompileReply:
-        directory = self._spellings.for_compiler(pch_dir) if pch_dir else b""
+    def _run_named(self) -> RunResult:
+        job = self._backend.request.job
+        probes = [KernelProbe(name, job.source) for name in job.kernels]
+        result = self._run(probes, self._target)
+        if not result.reply.ok:
+            # Without the probes, the log of a failure shows the user's code alone.
+            result = self._run(probes, self._target, with_signatures=False)
+            for lowered, _ in result.symbols.values():
+                result.entries.pop(lowered, None)  # so that using the kernel tells why it has no probe
+        if b".global" in result.reply.ptx or b".const" in result.reply.ptx:
+            from cudasnap._compiler.variables import shared_variables
+
+            kernels = [lowered for lowered, _ in result.symbols.values()]
+            result.variables = shared_variables(result.reply.ptx, kernels, self._users_texts())
+        return result
+
+    def _run_unnamed(self) -> RunResult:
+        from cudasnap._compiler.naming import Guess
+
+        guess = Guess(self._users_texts())
+        result = self._run(guess.probes, self._target)
+        is_complete = guess.is_complete and result.reply.ok
+        if guess.probes and not result.reply.ok:
+            result = self._run([], self._target)
+        if not result.reply.ok:
+            return result
+        if not is_complete and not result.reply.ptx:
+            result.entries = self._list_entries(result.reply).entries
+        result.symbols = _list_kernels(result)
+        if probes := guess.corrected(result.symbols):
+            second = self._run(probes, self._target)
+            if second.reply.ok:
+                second.entries = second.entries or result.entries
+                second.symbols = _list_kernels(second)
+                return second
+        return result
+
+    def _list_entries(self, reply: CompileReply) -> Contents:
+        """The kernels of an output that does not come with PTX."""
+        if self._target.output == "ltoir":
+            return read_ptx(self._run([], Target(self._target.arch, "ptx")).reply.ptx)
+        from cudasnap._binary.elf import ElfFile
+
+        return ElfFile(reply.binary).contents()
+
+    def _users_texts(self) -> list[str]:
+        job, resolver = self._backend.request.job, self._users_headers.resolver
+        on_disk = (resolver.files.read(path).decode(errors="surrogateescape") for path in resolver.headers)
+        return [job.source, *(text for _, text in job.headers), *on_disk]
+
+    def _run(self, probes: list[KernelProbe], target: Target, *, with_signatures: bool = True) -> RunResult:
+        backend = self._backend
+        code, expressions = backend.ask_about(probes, with_signatures=with_signatures) if probes else ("", [])
+        reply = self._compile(self.texts.source + code_bytes(code), expressions, target)
+        trace = self._parse_trace(reply)
+        # An earlier run may have precompiled headers, which this run's trace then omits.
+        for earlier in self._traces if self._pch_dir else ():
+            trace = trace and earlier and trace.with_precompiled(earlier)
+        self._traces.append(trace)
+        result = RunResult(reply, trace, self._implicit_dirs)
+        if reply.ok and probes:
+            names = (each.label.expression for each in probes)
+            result.symbols = dict(zip(names, backend.read_symbols(probes, reply), strict=True))
+        return result
+
+    def _compile(self, source: bytes, expressions: list[str], target: Target) -> CompileReply:
+        backend, pch_dir = self._backend, self._pch_dir
         # The list goes to stderr, and the caller's own is not ours to redirect.
-        listing_options = self._backend.search_list_options if self._compiler.is_worker else ()
+        listing_options = backend.search_list_options if self._compiler.has_own_stderr else ()
         task = CompileTask(
             source,
             self.texts.source_name,
             self.texts.headers,
             [code_bytes(expression) for expression in expressions],
-            [*self.options, *self._pch_options(pch_dir)],
-            [*self._backend.trace_options, *listing_options],
-            self._backend.output_call(self._target),
+            [*self.options_for(target), *self._pch_options(pch_dir)],
+            [*backend.trace_options, *listing_options],
+            backend.output_call(target),
             os.fsencode(working_dir()),
-            directory,
+            self._spellings.for_compiler(pch_dir) if pch_dir else b"",
             logs_stderr=bool(listing_options),
+            wants_ptx=backend.gives_ptx(target) and target.output != "ptx",
         )
-        reply = self._send(task, cancellation)
-        if not reply.ok and any(word in reply.log for word in self._backend.trace_option_words):
+        reply = self._send(task)
+        if not reply.ok and any(word in reply.log for word in backend.trace_option_words):
             task.trace_options = []
-            reply = self._send(task, cancellation)
+            reply = self._send(task)
         while not reply.ok and self.supplements.add_for_errors(reply.log):
-            task.options = [*self.options, *self._pch_options(pch_dir)]
-            reply = self._send(task, cancellation)
+            task.options = [*self.options_for(target), *self._pch_options(pch_dir)]
+            reply = self._send(task)
         log = self._spellings.restore(reply.log)
-        self._implicit_dirs = [
-            each for each in self._backend.implicit_dirs(log) if each not in self._include_dirs
-        ]
-        reply.log = self._backend.clean_log(log)
-        if self._target.output == "ptx":
-            reply.binary = reply.binary.rstrip(b"\0")
+        self._implicit_dirs = [each for each in backend.implicit_dirs(log) if each not in self._include_dirs]
+        reply.log = backend.clean_log(log)
+        if target.output == "ptx":
+            reply.binary = reply.ptx = reply.binary.rstrip(b"\0")
         return reply
 
     def _pch_options(self, pch_dir: str | None) -> list[bytes]:
@@ -136,9 +192,9 @@ class Invocation:
         os.makedirs(directory, exist_ok=True)
         return [b"--pch", b"--pch-dir=" + self._spellings.for_compiler(directory), b"--pch-verbose=false"]
 
-    def _send(self, task: CompileTask, cancellation: Cancellation) -> CompileReply:
+    def _send(self, task: CompileTask) -> CompileReply:
         """Raises OSError if the compiler failed to read a file, whatever it made of that."""
-        reply = self._compiler.runner.run(task, cancellation)
+        reply = self._compiler.runner.run(task, self._cancellation)
         assert isinstance(reply, CompileReply)
         for number, path in reply.read_failures or ():
             if not is_lasting(error := OSError(number, os.strerror(number), os.fsdecode(path))):
@@ -155,3 +211,11 @@ class Invocation:
                 text = text.replace(directory, directory.replace("\n", "\0"))
         lines = [line.removesuffix("\r").replace("\0", "\n") for line in text.removesuffix("\n").split("\n")]
         return self._backend.parse_trace(lines, self.texts)
+
+
+def _list_kernels(result: RunResult) -> dict[str, tuple[str, str]]:
+    """Every kernel of a run that was given guesses, by the name that the binary has for it."""
+    probed = {
+        lowered: probe for lowered, probe in result.symbols.values() if lowered and ABSENT not in lowered
+    }
+    return name_kernels({lowered: probed.get(lowered, "") for lowered in result.entries or probed})

@@ -6,6 +6,7 @@ from cudasnap._compiler.attempts import Compiled, compile_until_sure
 from cudasnap._compiler.backends.interface import Backend
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes import copies
+from cudasnap._compiler.other_files import find_changed, with_other_files
 from cudasnap._compiler.workers import pool
 from cudasnap._compiler.workers.protocol import Failure
 from cudasnap._compiler.workers.worker import WorkerDiedError
@@ -69,9 +70,24 @@ def compile_only(request: Request) -> KernelRecord:
     return _compile(_backend_for(request), Cancellation(), None).record
 
 
-def are_copies_current(request: Request, header_copies: HeaderCopies) -> bool:
-    path = _backend_for(request).search_path(request.include_dirs)
-    return copies.are_current(header_copies, request.job, path)
+def find_header_change(request: Request, record: KernelRecord) -> str | None:
+    """What has changed in the headers since a result was made, or None if they are as they were."""
+    from cudasnap._compiler.includes.replay import replay_searches
+
+    backend = _backend_for(request)
+    if record.copies is not None:
+        is_same = copies.are_current(record.copies, request.job, backend.search_path(request.include_dirs))
+        return None if is_same else "a header changed"
+    path = backend.search_path(request.include_dirs, record.implicit_dirs)
+    replayed = replay_searches(record, FileReads(), path, request.job)
+    return replayed if isinstance(replayed, str) else None
+
+
+def outdated_program(request: Request, change: str) -> CompileError:
+    wanted = f"given {request.job.kernels[0]}" if request.is_on_demand else f"compiled for {request.arch} too"
+    return CompileError(
+        f"{change} since this program was compiled, so it cannot be {wanted}", "call compile() again"
+    )
 
 
 def compile_from_copies(request: Request, header_copies: HeaderCopies) -> KernelRecord:
@@ -80,14 +96,11 @@ def compile_from_copies(request: Request, header_copies: HeaderCopies) -> Kernel
 
     scratch = Scratch()
     job = copies.write_copies(header_copies, request.job, scratch.path)
-    record = compile_only(Request(job, request.arch, follows_device=True))
+    record = compile_only(Request(job, request.arch, follows_device=True, is_on_demand=request.is_on_demand))
     for path, text in record.copies.texts.items() if record.copies else ():
         if not path.startswith(scratch.path) and header_copies.texts.get(path) != text:
-            raise CompileError(
-                f"{path} has changed since this program was compiled, so it cannot run on {request.arch} too",
-                "call compile() again",
-            )
-    record.copies = None
+            raise outdated_program(request, f"{path} has changed")
+    record.copies = header_copies
     return record
 
 
@@ -129,10 +142,13 @@ def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
 
     request, files = backend.request, FileReads()
     path = backend.search_path(request.include_dirs, record.implicit_dirs)
-    replayed = replay_searches(record, files, path, request.job.source)
+    if changed := find_changed(record, files):
+        return f"{changed} changed"
+    replayed = replay_searches(record, files, path, request.job)
     if isinstance(replayed, str):
         return replayed
-    record.fingerprint, record.include_dirs = replayed.fingerprint(), request.include_dirs
+    record.fingerprint = with_other_files(replayed.fingerprint(), record.other_files, files)
+    record.include_dirs, record.source_path = request.include_dirs, request.job.path
     needs_copies = request.follows_device or (record.copies is not None and not record.copies.texts)
     record.copies = copies.take_copies(request.job, files, path, replayed.headers) if needs_copies else None
     if os.access(bucket_dir(KERNELS) or "", os.W_OK) and files.confirm() is None:

@@ -16,7 +16,7 @@ class Kernel:
 
     Args:
         program: The program that holds the kernel.
-        name: The kernel's name, as it was given to `compile`.
+        name: The kernel's C++ name.
 
     Options:
         grid: The number of blocks, as an int or up to three.
@@ -57,10 +57,9 @@ class Kernel:
     def signature(self) -> "cudasnap._hints.Signature":
         """The parameters as the compiler saw them. `str()` gives the C++."""
         if self._signature is None:
-            from cudasnap._signature.decode import read_signature
+            from cudasnap._runtime.signatures import signature_of
 
-            probe = self.program.symbols(self.name).probe
-            self._signature = read_signature(self.name, probe, self.program.source)
+            self._signature = signature_of(self.program, self.name)
         return self._signature
 
     def __repr__(self) -> str:

@@ -109,6 +109,15 @@ class Launcher:
                     f"{signature.name} has no option {option!r}",
                     f"a kernel's arguments go by position, and the options are {', '.join(_OPTIONS)}",
                 )
+        if (
+            "grid" not in options
+            and len(arguments) == 3
+            and all(isinstance(x, tuple | list) for x in arguments)
+        ):
+            raise BadTypeError(
+                f"{signature.name} was called as CuPy's kernels are, with (grid, block, args)",
+                "call it as kernel(*args, grid=grid, block=block)",
+            )
         given, wanted = len(arguments), len(signature.parameters)
         if given != wanted:
             missing = f": {signature.label(given)} is missing" if given < wanted else ""

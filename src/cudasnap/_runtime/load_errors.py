@@ -4,6 +4,7 @@ import re
 import struct
 from typing import TYPE_CHECKING
 
+from cudasnap._binary.formats import runs_on
 from cudasnap._release import Release
 from cudasnap._runtime.contexts import Device, ready_driver
 from cudasnap._runtime.driver_errors import DriverError
@@ -48,7 +49,7 @@ def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
     supports = f"the driver supports CUDA {major}.{minor}"
     made_by = _compiler_release(program.binary)
     is_ptx = program.output == "ptx"
-    if not _runs_on(program.arch, is_ptx, device.capability):
+    if not runs_on(program.arch, is_ptx, device.capability):
         return (
             f"it was compiled for {program.arch}, and is to run on {device}",
             "leave out arch= and CUDASNAP_ARCH, to compile for the device in use",
@@ -85,14 +86,3 @@ def _compiler_release(binary: bytes) -> Release | None:
     if binary.startswith(b"\x7fELF") and (version := _ELF_HEADER.unpack_from(binary)[1]) > 1:
         return Release(divmod(version, 10))
     return None
-
-
-def _runs_on(arch: str, is_ptx: bool, capability: tuple[int, int]) -> bool:
-    """Whether code for an architecture such as "sm_90a" is meant for a GPU of this capability."""
-    number = arch.rpartition("_")[2]
-    target = divmod(int(number.rstrip("af")), 10)
-    if number.endswith("a"):
-        return capability == target
-    if is_ptx and not number.endswith("f"):
-        return capability >= target
-    return capability >= target and capability[0] == target[0]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cudasnap._runtime.contexts import Device, ready_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap._runtime.load_errors import explain_load_failure
-from cudasnap._signature.decode import read_signature
+from cudasnap._runtime.signatures import signature_of
 from cudasnap._signature.parameters import Signature
 from cudasnap.errors import LaunchError
 
@@ -56,11 +56,10 @@ def check_launchable(program: "Program", name: str) -> None:
 def load_kernel(original: "Program", expression: str, signature: Signature, device: Device) -> LoadedKernel:
     """Load the kernel that `expression` names into the current context, which is on `device`."""
     driver = ready_driver()
-    program = original.for_device(device.capability)
-    symbol = program.symbols(expression)
+    program, symbol = original.for_device(device.capability)._locate(expression)
     if program is not original:
         # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
-        other = read_signature(expression, symbol.probe, program.source)
+        other = signature_of(program, expression)
         if not other.has_layout_of(signature):
             raise LaunchError(
                 f"{signature.name} has other parameters on {device}: {other}, not {signature}"

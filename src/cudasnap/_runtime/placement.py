@@ -52,7 +52,12 @@ def place(signature: Signature, arrays: dict[int, Array], stream: object, device
 
 
 def _device_index(device: Any) -> int:
-    """The index of a device that is given as an int, or as a device of torch, CuPy or cuda.core."""
+    """A device's index, from an int, "cuda:0", or a device of torch, CuPy or cuda.core."""
+    if isinstance(device, str):
+        kind, colon, index = device.strip().partition(":")
+        if kind != "cuda" or (colon and not index.isdecimal()):
+            raise BadValueError(f"device must be a CUDA device, not {device!r}", 'pass one such as "cuda:0"')
+        return int(index) if colon else ready_driver().current_device() or 0
     if getattr(device, "type", None) == "cuda":
         return int(device.index if device.index is not None else ready_driver().current_device() or 0)
     return whole_number("device", getattr(device, "device_id", getattr(device, "id", device)), least=0)

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, replace
 
 from cudasnap._signature import demangle, dtypes
-from cudasnap._signature.names import parameter_names, plain_name
+from cudasnap._signature.names import choose_names, plain_name
 from cudasnap._signature.parameters import Parameter, Signature
+from cudasnap._signature.probe import Label
 from cudasnap.errors import LaunchError
 
 _BUILTIN = "|".join(demangle.BUILTINS)
@@ -13,8 +14,8 @@ _NUMBERS_AND_BUILTINS = re.compile(rf"12__cs_numbersIJ((?:Ly\d+E)*)EE13__cs_buil
 
 
 @dataclass(frozen=True, slots=True)
-class _Element:
-    """What the probe reports for one parameter."""
+class Element:
+    """What is known of one parameter. `probe.py` says what its element is."""
 
     pointer: int
     const: int
@@ -26,15 +27,19 @@ class _Element:
     field_spellings: list[str]
 
 
-def read_signature(expression: str, probe: str, source: str) -> Signature:
+def read_signature(expression: str, probe: str) -> Signature:
     """The signature of the kernel that `expression` names, given its probe's lowered name."""
     name = plain_name(expression)
-    parameters = [_parameter(element) for element in _read_elements(name, probe)]
-    names = parameter_names(source, expression, len(parameters))
-    return Signature(name, tuple(replace(each, name=names[index]) for index, each in enumerate(parameters)))
+    parameters = [to_parameter(element) for element in _read_elements(name, probe)]
+    label = Label.of_symbol(probe)
+    return with_names(name, parameters, choose_names(label.declared_names if label else [], len(parameters)))
 
 
-def _read_elements(name: str, probe: str) -> list[_Element]:
+def with_names(kernel: str, parameters: list[Parameter], names: list[str | None]) -> Signature:
+    return Signature(kernel, tuple(replace(each, name=names[at]) for at, each in enumerate(parameters)))
+
+
+def _read_elements(name: str, probe: str) -> list[Element]:
     if "__cs_before_cxx11" in probe:
         raise LaunchError(
             f"{name} was compiled as C++03, in which its parameters cannot be read and checked",
@@ -58,7 +63,7 @@ def _read_elements(name: str, probe: str) -> list[_Element]:
             spelling, fields = spellings[index], field_spellings[index]
         else:
             spelling, fields = ("struct" if builtin == "void" and size else builtin) + demangle.HOLE, []
-        elements.append(_Element(pointer, const, array_length, size, alignment, builtin, spelling, fields))
+        elements.append(Element(pointer, const, array_length, size, alignment, builtin, spelling, fields))
     return elements
 
 
@@ -74,7 +79,7 @@ def _read_types(probe: str) -> tuple[list[str], list[list[str]]]:
     return arguments_of[elements], [list(map(demangle.plain, each)) for each in field_lists]
 
 
-def _parameter(element: _Element) -> Parameter:
+def to_parameter(element: Element) -> Parameter:
     bare = demangle.plain(element.spelling)
     size, alignment = element.size, element.alignment
     if element.builtin == "long double":
@@ -104,7 +109,7 @@ def _is_pointer(spelling: str) -> bool:
     return f"*{demangle.HOLE}" in spelling
 
 
-def _declared_type(element: _Element) -> str:
+def _declared_type(element: Element) -> str:
     """The parameter's own type: the element, with all that the probe stripped from it put back."""
     spelling = demangle.qualify(element.spelling, "const") if element.const else element.spelling
     if element.array_length > 1:

@@ -1,4 +1,4 @@
-"""C++ spellings of the types in a lowered name, for the part of the Itanium ABI that parameters use."""
+"""C++ spellings of lowered names, for the part of the Itanium ABI that kernels and their parameters use."""
 
 import re
 
@@ -11,6 +11,12 @@ BUILTINS = {
 }  # fmt: skip
 _BUILTIN = "|".join(BUILTINS)
 _QUALIFIERS = {"K": "const", "V": "volatile", "r": "__restrict__"}
+_OPERATORS = {
+    "pl": "+", "mi": "-", "ml": "*", "dv": "/", "rm": "%", "ng": "-", "aS": "=", "pL": "+=", "mI": "-=",
+    "mL": "*=", "dV": "/=", "eq": "==", "ne": "!=", "lt": "<", "gt": ">", "le": "<=", "ge": ">=", "cl": "()",
+    "ix": "[]", "ls": "<<", "rs": ">>", "nw": " new", "dl": " delete",
+}  # fmt: skip
+ANONYMOUS = "(anonymous namespace)"
 
 # Marks where a declarator goes, since C++ puts it inside `void (*)(int)` and `float (*)[4]`.
 HOLE = "@"
@@ -35,11 +41,79 @@ def plain(spelling: str) -> str:
     return spelling.replace(HOLE, "")
 
 
+def split_element(spelling: str) -> tuple[str, bool, bool, int]:
+    """Take a parameter's type apart, as the probe does.
+
+    Returns its element's spelling, whether it is a pointer, whether the element is const, and its length.
+    """
+    element = _unqualified(spelling)[0]
+    head, _, tail = element.partition(HOLE)
+    if not head.endswith(("*", "&")) or head.endswith("::*"):
+        return element, False, False, 1
+    head, array_length = head[:-1], 1
+    if head.endswith(" ("):
+        head, tail = head[:-2], tail[1:]
+    while extent := re.match(r"\[(\d+)\]", tail):
+        array_length, tail = array_length * int(extent[1]), tail[extent.end() :]
+    element, is_const = _unqualified(head + HOLE + tail)
+    return element, True, is_const, array_length
+
+
+def _unqualified(spelling: str) -> tuple[str, bool]:
+    """Undo `qualify`, and say whether that took away a const."""
+    head, _, tail = spelling.partition(HOLE)
+    words = "|".join(_QUALIFIERS.values())
+    of_pointer = re.search(rf"(?<=[*&])(?: (?:{words}))*$", head)
+    qualifiers = of_pointer or re.match(rf"(?:(?:{words}) )*", head)
+    assert qualifiers is not None
+    return head[: qualifiers.start()] + head[qualifiers.end() :] + HOLE + tail, "const" in qualifiers[0]
+
+
+def has_only_builtins(lowered: str) -> bool:
+    """Whether a kernel's mangled name says all that its probe would."""
+    parameters = read_function(lowered)[1]
+    elements = (plain(split_element(each)[0]) for each in parameters or ())
+    return parameters is not None and all(each in BUILTINS.values() for each in elements)
+
+
 def read_symbol(lowered: str) -> tuple[str, dict[str, list[str]]]:
     """A symbol's spelling, and the arguments of each template instance in it. ValueError if unreadable."""
-    reader = _Reader(lowered)
+    reader = _Reader(without_module_prefix(lowered))
     reader.expect("_Z")
     return reader.type(), reader.arguments_of
+
+
+def without_module_prefix(lowered: str) -> str:
+    """In relocatable code, nvcc puts the name of the module before that of each static kernel."""
+    prefix = re.match(r"__nv_static_(\d+)_", lowered)
+    return lowered[prefix.end() + int(prefix[1]) + 1 :] if prefix else lowered
+
+
+def read_function(lowered: str) -> tuple[str, list[str] | None]:
+    """The C++ name of a function or a variable, and the spelling of each parameter.
+
+    The parameters are None for a variable, for an `extern "C"` function, and where one cannot be read. A name
+    that cannot be read is returned as it is.
+    """
+    reader = _Reader(without_module_prefix(lowered))
+    if not reader.take("_ZL?"):
+        return reader.text, None
+    try:
+        name, template_arguments = reader.function_name()
+    except ValueError:
+        return lowered, None
+    # The compiler puts static things in a namespace of its own, which the source cannot name.
+    name = re.sub(rf"\b_INTERNAL_\w+::|{re.escape(ANONYMOUS)}::", "", name)
+    try:
+        return name, reader.parameters(template_arguments)
+    except ValueError:
+        return name, None
+
+
+def spell(lowered: str) -> str:
+    """A lowered name as a C++ programmer would write it, such as "ns::twice(int)"."""
+    name, parameters = read_function(lowered)
+    return name if parameters is None else f"{name}({', '.join(map(plain, parameters))})"
 
 
 class _Reader:
@@ -50,6 +124,9 @@ class _Reader:
         self.at = 0
         self.seen: list[str] = []  # what `S_`, `S0_`... refer back to
         self.arguments_of: dict[str, list[str]] = {}
+        # What `T_`, `T0_`... refer to. Each is a list, since a pack stands for any number of arguments.
+        self.template_arguments: list[list[str]] = []
+        self.last_arguments: list[list[str]] = []  # of the name that was read last, if it is a template's
 
     def take(self, pattern: str) -> str:
         match = re.compile(pattern).match(self.text, self.at)
@@ -67,6 +144,44 @@ class _Reader:
         self.seen.append(spelling)
         return spelling
 
+    def function_name(self) -> tuple[str, list[list[str]]]:
+        """The qualified name, and its template arguments."""
+        if self.take("Z"):  # a static variable inside a function
+            function, template_arguments = self.function_name()
+            if not self.take("E"):
+                self.parameters(template_arguments)
+                self.expect("E")
+            return f"{function}::{self.function_name()[0]}", []
+        name = self.nested_name() if self.take("N[rVK]*") else self.component("")
+        self.seen.pop()  # only a type or a scope can be referred back to
+        return plain(name), self.last_arguments
+
+    def parameters(self, template_arguments: list[list[str]]) -> list[str]:
+        self.template_arguments = template_arguments
+        if template_arguments:
+            self.type()  # only a template's name has its return type
+        if self.take("v(?=E|$)"):
+            return []
+        found = self.parameter()
+        while self.text[self.at : self.at + 1] not in ("", "E"):
+            found += self.parameter()
+        return found
+
+    def parameter(self) -> list[str]:
+        """A parameter, or those that a pack expands to."""
+        if not self.take("Dp"):
+            return [self.type()]
+        start, seen, arguments = self.at, self.seen, self.template_arguments
+        pack = next((index for index, each in enumerate(arguments) if len(each) != 1), len(arguments) - 1)
+        expanded = []
+        for member in (arguments[pack] if arguments else []) or ["void" + HOLE]:
+            self.at, self.seen = start, seen.copy()
+            self.template_arguments = [*arguments[:pack], [member], *arguments[pack + 1 :]]
+            expanded.append(self.type())
+        self.template_arguments = arguments
+        self.remember(expanded[-1])
+        return expanded if arguments[pack] else []
+
     def type(self) -> str:
         if code := self.take(_BUILTIN):
             return BUILTINS[code] + HOLE
@@ -82,12 +197,13 @@ class _Reader:
         if self.take("M"):
             owner = plain(self.type())
             return self.remember(declare(self.type(), f" {owner}::*"))
-        if self.take("N"):
-            name = self.component("")
-            while not self.take("E"):
-                name = self.component(name)
-            return name
-        return self.component("")
+        return self.nested_name() if self.take("N") else self.component("")
+
+    def nested_name(self) -> str:
+        name = self.component("")
+        while not self.take("E"):
+            name = self.component(name)
+        return name
 
     def component(self, scope: str) -> str:
         """One more level of a name, with its template arguments."""
@@ -98,27 +214,46 @@ class _Reader:
             if index >= len(self.seen):
                 raise ValueError(f"{reference} in {self.text} refers to nothing")
             name = self.seen[index]
+        elif reference := self.take(r"T\d*_"):
+            index = int(reference[1:-1] or -1) + 1
+            if index >= len(self.template_arguments) or len(self.template_arguments[index]) != 1:
+                raise ValueError(f"{reference} in {self.text} is not one template argument")
+            name = self.remember(self.template_arguments[index][0])
         else:
-            length = int(self.expect(r"\d+"))
-            name, self.at = self.text[self.at : self.at + length], self.at + length
-            if name.startswith("_GLOBAL__N"):
-                name = "(anonymous namespace)"
+            name = self.identifier(scope)
             name = self.remember(f"{plain(scope)}::{name}{HOLE}" if scope else name + HOLE)
+        groups = []
         if self.take("I"):
-            arguments = self.arguments()
+            while not self.take("E"):
+                groups.append(self.argument())
+            arguments = [each for group in groups for each in group]
             name = self.remember(f"{plain(name)}<{', '.join(map(plain, arguments))}>{HOLE}")
             self.arguments_of[name] = arguments
+        self.last_arguments = groups
         return name
+
+    def identifier(self, scope: str) -> str:
+        if length := self.take(r"L?\d+").lstrip("L"):
+            name, self.at = self.text[self.at : self.at + int(length)], self.at + int(length)
+            return ANONYMOUS if name.startswith("_GLOBAL__N") else name
+        if special := self.take("C[12]|D[012]"):  # a constructor or a destructor
+            return "~" * special.startswith("D") + plain(scope).partition("<")[0].rpartition("::")[2]
+        return "operator" + _OPERATORS[self.expect("|".join(_OPERATORS))]
 
     def arguments(self) -> list[str]:
         found = []
         while not self.take("E"):
-            if self.take("J"):
-                found += self.arguments()
-            elif self.take("L"):
-                is_bool = self.type() == "bool" + HOLE
-                value = self.expect(r"n?\d+E")[:-1].replace("n", "-")
-                found.append(("false" if value == "0" else "true") if is_bool else value)
-            else:
-                found.append(self.type())
+            found += self.argument()
         return found
+
+    def argument(self) -> list[str]:
+        """A template argument, or the members of a pack."""
+        if self.take("J"):
+            return self.arguments()
+        if not self.take("L"):
+            return [self.type()]
+        kind = plain(self.type())
+        value = self.expect(r"n?\d+E")[:-1].replace("n", "-")
+        if kind == "bool":
+            return ["false" if value == "0" else "true"]
+        return [value if kind in BUILTINS.values() else f"({kind}){value}"]

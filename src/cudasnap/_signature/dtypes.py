@@ -94,6 +94,20 @@ def number_class(spelling: str, size: int) -> tuple[str, int] | None:
     return _NUMBER_CLASSES.get(spelling)
 
 
+def layout_of(spelling: str) -> tuple[int, int] | None:
+    """The size and alignment of a builtin type or of one of CUDA's own classes. None for any other type."""
+    if vector := _VECTOR.fullmatch(spelling):
+        element = re.match(r"u?([a-z]+)", spelling)
+        lane = _bytes_in(BUILTIN_DTYPES[element[1].replace("longlong", "long long")]) if element else 0
+        size = lane * int(vector[3])
+        return size, lane if vector[3] == "3" else min(size, 16)
+    if _COMPLEX.fullmatch(spelling):
+        return (8, 8) if spelling.endswith("<float>") else (16, 16)
+    dtype, lanes = _NUMBER_CLASSES.get(spelling) or (BUILTIN_DTYPES.get(spelling, ""), 1)
+    size = _bytes_in(dtype) * lanes
+    return (size, size // 3 if lanes == 3 else size) if dtype else None
+
+
 def wrapped_fields(spelling: str, size: int) -> tuple[str, ...] | None:
     """The numbers in a well-known class whose own fields would only say how it stores them."""
     if container := _CONTAINER.fullmatch(spelling):

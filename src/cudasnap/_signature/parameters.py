@@ -19,6 +19,8 @@ class Parameter:
         alignment: Its alignment in bytes.
         fields: The dtype of each innermost field in order, or None where they cannot be read. "pointer"
             stands for any pointer, and "char" for plain char, whose sign depends on the platform.
+        is_opaque: Whether it points to a class of which only the name is known, so that no dtype can be
+            checked against it. That happens only in a binary that has no probe for the kernel.
     """
 
     name: str | None
@@ -30,6 +32,7 @@ class Parameter:
     size: int
     alignment: int
     fields: tuple[str, ...] | None
+    is_opaque: bool = False
 
     def __str__(self) -> str:
         if self.name is None:

@@ -11,7 +11,20 @@ parameter is the type that it points to, or its own type if it is not a pointer.
 The first two are never mangled as back references, so a type too exotic to demangle is still packed
 correctly. Every identifier is reserved, and `int` and `float` are spelt with `decltype`, since the user's
 macros (`T`, `N`, `#define int long`) are still in force here.
+
+Each kernel gets two symbols, whose names end in the same *label*. Its *probe* has those lists as a template
+argument, and its *anchor* has the kernel's address. So a binary alone tells which signature is whose. The
+label is the kernel's C++ name and the names of its parameters, in hexadecimal.
 """
+
+import re
+
+from cudasnap._signature.demangle import read_function, without_module_prefix
+from cudasnap._signature.names import declared_names, plain_name
+
+PREFIX = "__cudasnap_"
+_PROBE, _ANCHOR = PREFIX + "signature_", PREFIX + "kernel_"
+ABSENT = "__cs_absent"  # starts the name of the namespace that stands in for a kernel which is not there
 
 # C++03 cannot describe anything, so there the name only says that it is C++03.
 _OPENING = """
@@ -139,18 +152,144 @@ __device__ void __cs_describe(...);
 #endif
 """
 
-# The symbol whose name is lowered. A variable costs less to compile than a kernel.
-_SYMBOL = """\
+# What the two symbols are. A variable costs less to compile than a kernel. The anchor is empty in C++03, and
+# for HIP, whose kernels have other addresses on the host.
+_SYMBOLS = """
 #if __cplusplus >= 201402L && !defined(__HIPCC_RTC__)
-template <class __t> __device__ decltype('a') __cudasnap_signature;
+#define __cs_define(...) __device__ decltype('a') __VA_ARGS__;
+#define __cs_instantiate(...) template __device__ decltype('a') __VA_ARGS__;
 #else
-template <class __t> __global__ void __cudasnap_signature() {}
+#define __cs_define(...) __global__ void __VA_ARGS__() {}
+#define __cs_instantiate(...) template __global__ void __VA_ARGS__();
+#endif
+#if (__cplusplus < 201103L && !defined(__cpp_variadic_templates)) || defined(__HIPCC_RTC__)
+#define __cs_type_of(...) unsigned
+#define __cs_address(...) 0
+#else
+#define __cs_type_of(...) decltype(+(__VA_ARGS__))
+#define __cs_address(...) __VA_ARGS__
 #endif
 """
 
-PROBE_SOURCE = _OPENING + _TRAITS + _FIELDS + _PARAMETERS + _SYMBOL
+ANCHOR_SOURCE = _SYMBOLS
+PROBE_SOURCE = _OPENING + _TRAITS + _FIELDS + _PARAMETERS + _SYMBOLS
 
 
-def probe_expression(kernel_name: str) -> str:
-    """The name expression whose lowered name holds this kernel's parameters."""
-    return f"&__cudasnap_signature<decltype(__cs_describe({kernel_name}))>"
+class Label:
+    """What a probe's name says of its kernel.
+
+    Attributes:
+        expression: The kernel's name in C++.
+        is_guess: Whether that name was read from the source's text, and not given by the caller.
+        declared_names: The parameter names of each declaration that may be the kernel's.
+    """
+
+    def __init__(self, expression: str, is_guess: bool, declared_names: list[list[str]]) -> None:
+        self.expression = expression
+        self.is_guess = is_guess
+        self.declared_names = declared_names
+
+    def to_hex(self) -> str:
+        lines = ["?" * self.is_guess + self.expression, *map(",".join, self.declared_names)]
+        return "\n".join(lines).encode(errors="surrogateescape").hex()
+
+    @staticmethod
+    def of_symbol(lowered: str) -> "Label | None":
+        """None for a symbol that is neither a probe nor an anchor."""
+        match = re.search(rf"(?:{_PROBE}|{_ANCHOR})((?:[0-9a-f]{{2}})+)I", lowered)
+        if match is None:
+            return None
+        first, *others = bytes.fromhex(match[1]).decode(errors="surrogateescape").split("\n")
+        return Label(first.removeprefix("?"), first.startswith("?"), [line.split(",") for line in others])
+
+
+class KernelProbe:
+    """The C++ that asks the compiler about one kernel.
+
+    Attributes:
+        label: Its name and those of its parameters.
+        kernel: The expression for the kernel itself.
+        probe, anchor: The expression for each of its two symbols.
+        definitions: One line that defines those symbols, to follow PROBE_SOURCE or ANCHOR_SOURCE.
+    """
+
+    def __init__(self, expression: str, source: str, *, is_guess: bool = False) -> None:
+        self.label = Label(expression, is_guess, declared_names(source, expression))
+        suffix = self.label.to_hex()
+        is_simple_guess = is_guess and not {"(", "<"} & set(expression)
+        self.kernel = f"&::{expression}" if is_simple_guess else expression
+        self.probe = f"{_PROBE}{suffix}<decltype(__cs_describe({self.kernel}))>"
+        # The type of the parameter chooses among overloads, since C++14 allows no cast here.
+        self.anchor = f"{_ANCHOR}{suffix}<__cs_address(&{plain_name(self.kernel)})>"
+        self.definitions = (
+            (_stand_in(expression, suffix) if is_simple_guess else "")
+            + f"template <class> __cs_define({_PROBE}{suffix}) "
+            + f"template <__cs_type_of({self.kernel})> __cs_define({_ANCHOR}{suffix})"
+        )
+
+
+def _stand_in(name: str, suffix: str) -> str:
+    """Declare a kernel that `::name` finds only if the source has none, as when an `#if` left it out.
+
+    A qualified name is looked for in a namespace first, and behind its using-directives only if it is not
+    there. The directive is in an unnamed namespace, so that the source's kernels in those come first too.
+    """
+    *scopes, last = name.split("::")
+    opening = "".join(f"namespace {scope} {{ " for scope in (*scopes, ""))
+    declaration = f"namespace {ABSENT}{suffix} {{ __global__ void {last}(); }} "
+    return f"{declaration}{opening}using namespace ::{ABSENT}{suffix}; {'} ' * (len(scopes) + 1)}"
+
+
+def match_probes(entries: list[str], symbols: list[str]) -> dict[str, list[tuple[Label, str]]]:
+    """By lowered name, each label that a binary has for a kernel, with its probe or else "".
+
+    Args:
+        entries: The lowered names of the binary's kernels.
+        symbols: Those of its other symbols. Any but probes and anchors are ignored.
+    """
+    probes: dict[str, set[str]] = {}
+    anchors = []
+    for symbol in dict.fromkeys(symbols):
+        if PREFIX in symbol and (label := Label.of_symbol(symbol)):
+            if _PROBE in symbol:
+                probes.setdefault(label.to_hex(), set()).add(symbol)
+            else:
+                anchors.append((label, symbol))
+    by_outline: dict[str, list[str]] = {}
+    for entry in entries:
+        by_outline.setdefault(_outline(without_module_prefix(entry)), []).append(entry)
+    matched: dict[str, list[tuple[Label, str]]] = {}
+    for label, anchor in anchors:
+        # Linked objects may each have a kernel of one name, and then their probes cannot be told apart.
+        probe, *others = probes.get(label.to_hex(), {""})
+        if not others and (kernel := _anchored_kernel(anchor, by_outline)):
+            matched.setdefault(kernel, []).append((label, probe))
+    return matched
+
+
+_BACK_REFERENCE = r"S([0-9A-Z]*)_"
+
+
+def _outline(lowered: str) -> str:
+    """A lowered name without what changes when it is part of a longer one."""
+    return re.sub(_BACK_REFERENCE, "S_", lowered).rstrip("E")
+
+
+def _anchored_kernel(anchor: str, by_outline: dict[str, list[str]]) -> str | None:
+    before, _, inside = re.sub(r"E+(?:vv)?$", "", anchor).partition("IXadL")
+    if candidates := by_outline.get(_outline(inside)):
+        # Inside the anchor, each reference back is greater by the number of names that come before it.
+        shift, theirs = 1 + ("_ZN" in before), _back_references(inside)
+        shifted = {
+            each: sum(a + shift == b for a, b in zip(_back_references(each), theirs, strict=False))
+            for each in candidates
+        }
+        best, *tied = [each for each in candidates if shifted[each] == max(shifted.values())]
+        return None if tied else best
+    # An anchor mangles even an `extern "C"` kernel.
+    name = read_function(inside)[0].rpartition("::")[2]
+    return name if ABSENT not in inside and name in by_outline.get(_outline(name), ()) else None
+
+
+def _back_references(lowered: str) -> list[int]:
+    return [int(digits or "-1", 36) for digits in re.findall(_BACK_REFERENCE, without_module_prefix(lowered))]

@@ -3,10 +3,11 @@
 import os
 import re
 
-from cudasnap._compiler.backends.interface import SOURCE_NAME, Backend, Target, Texts
+from cudasnap._compiler.backends.interface import Backend, Target, Texts
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes
+from cudasnap._compiler.source_files import SOURCE_NAME
 from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 
 # HIPRTC writes the text in memory to a temporary directory.
@@ -51,11 +52,15 @@ class Hiprtc(Backend):
     def output_call(self, target: Target) -> str:
         return "GetCode"
 
+    def gives_ptx(self, target: Target) -> bool:
+        return False
+
     def prepare_texts(self, users_headers: IncludeGraph) -> Texts:
         job = self.request.job
         # HIPRTC refuses an empty header.
         headers = {code_bytes(name): code_bytes(text or "\n") for name, text in job.headers}
-        return Texts(code_bytes(job.source), code_bytes(SOURCE_NAME), headers)
+        source = self.as_copy(users_headers) if job.path or self.source_dir else job.source
+        return Texts(code_bytes(source), code_bytes(SOURCE_NAME), headers)
 
     def parse_trace(self, lines: list[str], texts: Texts) -> Trace | None:
         # clang escapes as C does, and its first header is in the temporary directory, which is gone by now.

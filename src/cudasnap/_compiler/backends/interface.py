@@ -1,12 +1,17 @@
 """What a back end provides. The rest of `cudasnap._compiler` is the same for every compiler."""
 
-from cudasnap._compiler.includes.graph import IncludeGraph
-from cudasnap._compiler.includes.resolver import SearchPath
-from cudasnap._compiler.includes.trace import Trace
-from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap._request import Request
+import os
+import re
 
-SOURCE_NAME = "kernel.cu"
+from cudasnap._compiler.includes.graph import IncludeGraph
+from cudasnap._compiler.includes.resolver import BESIDE_SOURCE, SearchPath
+from cudasnap._compiler.includes.trace import Trace
+from cudasnap._compiler.source_files import HEADERS_DIR, SOURCE_NAME, publish_sources
+from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
+from cudasnap._request import Request
+from cudasnap._signature.probe import PROBE_SOURCE, KernelProbe
+
+QUOTED_NAME = r'(?m)(^[ \t]*+#[ \t]*+include|__has_include[ \t]*+\()[ \t]*+"([^"\n]+)"'
 
 
 class Target:
@@ -50,6 +55,9 @@ class Backend:
         search_list_options: Those that make it print where it looks for headers, if that is not known.
         reports_read_failures: Whether a compile fails when a header cannot be read, and does not go on.
         crash_hint: The next step if it crashes.
+        source_dir: The directory that the binary gives for a source with no name, with a slash at its end.
+        headers_dir: The same for the headers in memory.
+        other_files: The files besides the headers that the result rests on.
     """
 
     trace_options: tuple[bytes, ...]
@@ -60,6 +68,14 @@ class Backend:
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.source_dir, self.headers_dir = "", ""
+        self.other_files: list[str] = []
+
+    def prepare_files(self) -> None:
+        """Before a run, write any file that it needs, and set `other_files`."""
+        if self.request.has_debug_info and (published := publish_sources(self.request.job)):
+            directory, self.other_files = published
+            self.source_dir, self.headers_dir = (os.path.join(directory, *s, "") for s in ((), [HEADERS_DIR]))
 
     def search_path(self, include_dirs: list[str], implicit_dirs: list[str] | None = None) -> SearchPath:
         """`implicit_dirs` are those of a run. The default is what is known without one."""
@@ -67,7 +83,8 @@ class Backend:
             implicit_dirs = self.implicit_dirs("")
         users_dirs = self.request.job.include_dirs
         toolkit_dirs = [directory for directory in include_dirs if directory not in users_dirs]
-        return SearchPath(include_dirs + implicit_dirs, toolkit_dirs)
+        path = self.request.job.path
+        return SearchPath(include_dirs + implicit_dirs, toolkit_dirs, path and os.path.dirname(path))
 
     def implicit_dirs(self, log: str) -> list[str]:
         """Where the compiler looks for headers without being told, by its log if that has the list."""
@@ -92,6 +109,40 @@ class Backend:
     def prepare_texts(self, users_headers: IncludeGraph) -> Texts:
         raise NotImplementedError
 
+    def as_copy(self, users_headers: IncludeGraph) -> str:
+        """The source for a compiler that reads a temporary copy, made to behave as it would in its place."""
+        job, resolver = self.request.job, users_headers.resolver
+        in_memory = dict(job.headers)
+
+        def in_full(match: re.Match[str]) -> str:
+            beside = os.path.join(resolver.path.source_dir or "", match[2])
+            is_beside = (
+                match[2] not in in_memory
+                and resolver.find(BESIDE_SOURCE, match[2])
+                and os.path.isfile(beside)
+            )
+            return f'{match[1]} "{beside}"' if is_beside else match[0]
+
+        source = re.sub(QUOTED_NAME, in_full, job.source) if job.path else job.source
+        return line_directive(job.path or self.source_dir + SOURCE_NAME) + source
+
+    def ask_about(self, probes: list[KernelProbe], *, with_signatures: bool) -> tuple[str, list[str]]:
+        """The code to append to the source, and the expressions to lower, for `read_symbols`."""
+        kernels = [each.kernel for each in probes]
+        if not with_signatures:
+            return "", kernels
+        code = "\n".join([PROBE_SOURCE, *(each.definitions for each in probes), ""])
+        return code, [*kernels, *(f"&{each.probe}" for each in probes), *(f"&{x.anchor}" for x in probes)]
+
+    def read_symbols(self, probes: list[KernelProbe], reply: CompileReply) -> list[tuple[str, str]]:
+        """For each kernel, its lowered name and its probe's. The second is "" if that was not asked for."""
+        count = len(probes)
+        return list(zip(reply.lowered[:count], reply.lowered[count : 2 * count] or [""] * count, strict=True))
+
+    def gives_ptx(self, target: Target) -> bool:
+        """Whether a run for this target can give PTX, besides its output or as its output."""
+        raise NotImplementedError
+
     def parse_trace(self, lines: list[str], texts: Texts) -> Trace | None:
         """None if the compiler did not list its headers to the end."""
         raise NotImplementedError
@@ -107,3 +158,9 @@ class Backend:
     def check_target_was_accepted(self, library: LibraryInfo, log: str) -> None:
         """Raise the CompileError for the target, if that is why the compile failed."""
         raise NotImplementedError
+
+
+def line_directive(path: str) -> str:
+    """The line that makes the next one the first of this file, in the log and in the binary."""
+    escaped = path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'#line 1 "{escaped}"\n'

@@ -5,11 +5,12 @@ import posixpath
 import re
 from codecs import BOM_UTF8
 
-from cudasnap._compiler.backends.interface import SOURCE_NAME, Backend, Target, Texts
+from cudasnap._compiler.backends.interface import QUOTED_NAME, Backend, Target, Texts
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes
 from cudasnap._compiler.paths import spelling_for_compiler
+from cudasnap._compiler.source_files import SOURCE_NAME
 from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 from cudasnap._job import option_name
 from cudasnap.errors import ArgumentHint, CompileError
@@ -23,7 +24,6 @@ _HEADERS_DIR = "<headers>/"  # apart, or a header named kernel.cu would be taken
 _SUFFIXES = "the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+"
 _CXX17_BY_DEFAULT_SINCE, _OWN_CACHE_SINCE = (12, 0), (12, 9)
 _OUTPUT_CALLS = {"binary": "GetCUBIN", "ptx": "GetPTX", "ltoir": "GetLTOIR"}
-_QUOTED_NAME = r'(?m)(^[ \t]*+#[ \t]*+include|__has_include[ \t]*+\()[ \t]*+"([^"\n]+)"'
 # NVRTC appends a text of this name, which holds the kernel names. It is the last line of a whole trace.
 _NAME_MAP = "__nv_name_map"
 _ERROR_IN_CODE = rf"(?m)^(?!{_NAME_MAP}).*\(\d+\): (?:catastrophic )?error"
@@ -70,14 +70,26 @@ class Nvrtc(Backend):
     def output_call(self, target: Target) -> str:
         return _OUTPUT_CALLS[target.output]
 
+    def gives_ptx(self, target: Target) -> bool:
+        return target.output != "ltoir"
+
     def prepare_texts(self, users_headers: IncludeGraph) -> Texts:
         job, resolver = self.request.job, users_headers.resolver
         full_names = {posixpath.normpath(name): name for name, _ in job.headers}
-        source = _with_full_names(SOURCE_NAME, job.source, full_names)
-        texts = Texts(code_bytes(source), code_bytes(_SOURCE_DIR + SOURCE_NAME), {})
+        # nvcc takes `extern "C"__global__`, in which NVRTC sees a literal with a suffix.
+        source = _with_full_names(SOURCE_NAME, job.source, full_names).replace(
+            'extern "C"__', 'extern "C" __'
+        )
+        path = job.path or (self.source_dir or _SOURCE_DIR) + SOURCE_NAME
+        texts = Texts(code_bytes(source), os.fsencode(path), {})
         for name, text in job.headers:
             full_text = code_bytes(_with_full_names(name, text, full_names))
-            _redirect(texts, code_bytes(name), code_bytes(_HEADERS_DIR + name), full_text)
+            _redirect(
+                texts,
+                code_bytes(name),
+                os.fsencode(self.headers_dir or _HEADERS_DIR) + code_bytes(name),
+                full_text,
+            )
         texts.standing_for_files.update(map(os.fsencode, resolver.headers))
         if any(resolver.files.read(path).startswith(BOM_UTF8) for path in resolver.headers):
             _hide_byte_order_marks(texts, IncludeGraph(job, resolver.files, resolver.path, lambda path: True))
@@ -107,7 +119,7 @@ class Nvrtc(Backend):
         return Trace(files, included_by)
 
     def clean_log(self, log: str) -> str:
-        log = log.replace(_SOURCE_DIR, "").replace(_HEADERS_DIR, "")
+        log = log.replace(self.headers_dir or _HEADERS_DIR, "").replace(self.source_dir or _SOURCE_DIR, "")
         if _NAME_MAP in log and re.search(_ERROR_IN_CODE, log):
             return re.sub(_REPORT_ON_NAME, "", log)  # a kernel that did not parse is not a wrong name
         return log
@@ -153,7 +165,7 @@ def _with_full_names(name: str, text: str, full_names: dict[str, str]) -> str:
         neighbour = full_names.get(posixpath.normpath(posixpath.join(posixpath.dirname(name), match[2])))
         return match[0] if neighbour in (None, match[2]) else f'{match[1]} "{neighbour}"'
 
-    return re.sub(_QUOTED_NAME, in_full, text) if full_names else text
+    return re.sub(QUOTED_NAME, in_full, text) if full_names else text
 
 
 def _redirect(texts: Texts, name: bytes, place: bytes, text: bytes) -> None:

@@ -78,6 +78,8 @@ def write_copies(copies: HeaderCopies, job: Job, root: str) -> Job:
         path = os.path.join(copies.working_dir, name)
         return moved(path) if path in copies.texts else name
 
+    if job.path:  # an include that starts with `..` passes through it
+        os.makedirs(moved(os.path.dirname(job.path)), exist_ok=True)
     written: dict[bytes, str] = {}  # by the original's stamp, so that links stay one file to `#pragma once`
     stamps = {
         os.path.join(copies.working_dir, path): seen for path, seen in copies.fingerprint.stamps.items()
@@ -97,6 +99,7 @@ def write_copies(copies: HeaderCopies, job: Job, root: str) -> Job:
             written[stamps[original]] = copy
     return job._replace(
         source=in_code(job.source),
+        path=job.path and moved(job.path),
         headers=tuple((name, in_code(text)) for name, text in job.headers),
         options=with_pre_includes(job.options, pre_included),
         include_dirs=tuple(map(moved, job.include_dirs)),

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 from cudasnap._compiler.includes import scan
-from cudasnap._compiler.includes.resolver import IN_INCLUDE_DIRS, IN_WORKING_DIR, IncludeResolver, SearchPath
+from cudasnap._compiler.includes.resolver import (
+    BESIDE_SOURCE,
+    IN_INCLUDE_DIRS,
+    IN_WORKING_DIR,
+    IncludeResolver,
+    SearchPath,
+)
 from cudasnap._compiler.options import as_directives, code_bytes
 from cudasnap._job import Job
 from cudasnap._store.reads import FileReads
@@ -52,7 +58,8 @@ class IncludeGraph:
         self._included: set[tuple[tuple[str, ...], str, bool]] = set()
         self._scanned_count = 0
         self._scan(IN_WORKING_DIR, as_directives(job.options))
-        self._scan(IN_INCLUDE_DIRS, code_bytes("\n".join([job.source, *(text for _, text in job.headers)])))
+        self._scan(IN_INCLUDE_DIRS, code_bytes("\n".join(text for _, text in job.headers)))
+        self._scan(BESIDE_SOURCE, code_bytes(job.source))
         self.scan_new_headers()
 
     def scan_new_headers(self) -> None:

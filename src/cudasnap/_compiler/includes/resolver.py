@@ -6,10 +6,11 @@ import sys
 from cudasnap._entry import ABSENT, Fingerprint, digest, stamp
 from cudasnap._store.reads import FileReads, has_coarse_times
 
-# Where a search starts: in the include directories, in the working directory, or else beside the header
-# with that number. Headers are numbered from 0 in the order in which they were first read.
+# Where a search starts: in the include directories, in the working directory, beside the source, or else
+# beside the header with that number. Headers are numbered from 0 in the order in which they were first read.
 IN_INCLUDE_DIRS = -1
 IN_WORKING_DIR = -2
+BESIDE_SOURCE = -3
 
 # The outcomes of a search that led to no header being read.
 MISSING = "-"
@@ -47,10 +48,12 @@ class SearchPath:
 
     Attributes:
         dirs: All of them in order, those that the compiler searches without being told included.
+        source_dir: The directory of the source, or None for text that has no name.
     """
 
-    def __init__(self, dirs: list[str], toolkit_dirs: list[str]) -> None:
+    def __init__(self, dirs: list[str], toolkit_dirs: list[str], source_dir: str | None = None) -> None:
         self.dirs = dirs
+        self.source_dir = source_dir
         self._toolkit_prefixes = tuple(os.path.join(directory, "") for directory in toolkit_dirs)
         # Debian's toolkit is /usr/include, and a library of the user's may lie inside that.
         users_prefixes = (os.path.join(directory, "") for directory in dirs if directory not in toolkit_dirs)
@@ -86,6 +89,8 @@ class IncludeResolver:
         """The directory that is searched ahead of the include directories, if any."""
         if start == IN_INCLUDE_DIRS:
             return []
+        if start == BESIDE_SOURCE:
+            return [] if self.path.source_dir is None else [self.path.source_dir]
         return [""] if start == IN_WORKING_DIR else [os.path.dirname(self.headers[start])]
 
     def find(self, start: int, name: str, skip: int = 0, tried: list[str] | None = None) -> str | None:

@@ -47,6 +47,10 @@ class PooledCompiler:
     def is_worker(self) -> bool:
         return isinstance(self.runner, Worker)
 
+    @property
+    def has_own_stderr(self) -> bool:
+        return self.is_worker
+
     def is_usable(self) -> bool:
         if not isinstance(self.runner, Worker):
             return not _usable_interpreters()  # or a passing limit on processes kept a worker from starting

@@ -50,6 +50,7 @@ class CompileTask:
         working_dir: The caller's, for the relative paths in options, or b"" if it has been deleted.
         pch_dir: The directory of its precompiled headers, or b"" to use none.
         logs_stderr: Whether what the compiler prints goes at the start of its log. Only for a worker.
+        wants_ptx: Whether the PTX from which the output was assembled is wanted too.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class CompileTask:
         working_dir: bytes,
         pch_dir: bytes,
         logs_stderr: bool,
+        wants_ptx: bool = False,
     ) -> None:
         self.source = source
         self.source_name = source_name
@@ -75,6 +77,7 @@ class CompileTask:
         self.working_dir = working_dir
         self.pch_dir = pch_dir
         self.logs_stderr = logs_stderr
+        self.wants_ptx = wants_ptx
 
 
 class CompileReply:
@@ -84,6 +87,7 @@ class CompileReply:
         ok: Whether the code compiled.
         log: Its errors or warnings.
         binary: The output.
+        ptx: The same code as PTX, if that was wanted.
         lowered: The lowered name of each expression.
         trace: What it wrote to TRACE_FILE.
         read_failures: The error number and path of each file that it failed to read. None if not watched.
@@ -94,6 +98,7 @@ class CompileReply:
         self.ok = False
         self.log = ""
         self.binary = b""
+        self.ptx = b""
         self.lowered: list[str] = []
         self.trace = b""
         self.read_failures: list[tuple[int, bytes]] | None = None

@@ -124,6 +124,7 @@ class RtcLibrary:
                 reply.outgrew_pch_heap = True
             if reply.ok:
                 reply.binary = self._fetch(task.output_call, program)
+                reply.ptx = self._fetch("GetPTX", program) if task.wants_ptx else b""
                 reply.lowered = [self._lowered(program, expression) for expression in task.expressions]
             return reply
         finally:

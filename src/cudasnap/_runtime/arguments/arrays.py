@@ -62,6 +62,11 @@ def check_array(parameter: Parameter, array: Array) -> None:
         and not _fits(parameter, dtype, array)
     ):
         raise _wrong_type(parameter, array)
+    if parameter.is_opaque and dtype not in (None, "uint8"):
+        raise BadTypeError(
+            f"the binary does not say what that type holds, so an array of {dtype} cannot be checked",
+            "view the array as uint8 if its bits are meant, or pass its address",
+        )
     if not array.contiguous:
         raise BadValueError(
             "the array is not contiguous in row-major order",

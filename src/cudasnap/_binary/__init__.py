@@ -1,0 +1,1 @@
+"""Reading and writing what compilers produce: PTX, cubins and fatbins. Nothing here needs CUDA."""
