@@ -10,7 +10,7 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
   if (i < n) y[i] += a * x[i];
 }
 """
-saxpy = cudasnap.compile(SOURCE, "saxpy")["saxpy"]
+saxpy = cudasnap.compile(SOURCE)["saxpy"]
 n = 1000
 x = torch.ones(n, dtype=torch.float32, device="cuda")
 y = torch.ones(n, dtype=torch.float32, device="cuda")

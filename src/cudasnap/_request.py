@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _DEBUG_OPTIONS = ("G", "g", "device-debug", "lineinfo", "generate-line-info", "gline-tables-only")
 _CUPY_HEADERS = os.sep.join(["cupy", "_core", "include"])
 _STANDARD_HEADERS = os.sep.join([os.path.dirname(__file__), "_compiler", "standard_headers", "include"])
+_SUBSTITUTE_HEADERS = _STANDARD_HEADERS.removesuffix("include") + "substitutes"
 
 
 class CompilerKind:
@@ -244,7 +245,7 @@ class Request:
         has_debug_info: Whether the binary names the files that it came from.
         kind: NVRTC or HIPRTC.
         compiler: The library to compile with, and the toolkit's include directories.
-        supplement_dirs: The last include directories, which NVRTC gets only if the source needs them.
+        supplement_dirs: The include directories that NVRTC gets only if the source needs them.
         include_dirs: Every include directory, in order.
         key: Everything but the headers that decides the result.
     """
@@ -264,7 +265,9 @@ class Request:
 
             if (release := Release.parse(self.compiler.version)) and release.minor is not None:
                 self.check_has_pch(release)
-        supplement_dirs = [*_cupy_include_dirs(), _STANDARD_HEADERS] if self.kind is NVRTC else []
+        supplement_dirs = []
+        if self.kind is NVRTC:
+            supplement_dirs = [_SUBSTITUTE_HEADERS, *_cupy_include_dirs(), _STANDARD_HEADERS]
         self.supplement_dirs = [each for each in supplement_dirs if each not in job.include_dirs]
         self.include_dirs = self.include_dirs_with(self.bundle_dir())
         self.key = self._make_key()
@@ -298,7 +301,13 @@ class Request:
 
     def include_dirs_with(self, bundle: str | None) -> list[str]:
         bundled = [bundle, bundle + os.sep + "cccl"] if bundle else []
-        toolkit_dirs = [*bundled, *self.compiler.include_dirs, *self.supplement_dirs]
+        # The substitutes stand for headers of the toolkit, so they go ahead of it. The others go last.
+        toolkit_dirs = [
+            *self.supplement_dirs[:1],
+            *bundled,
+            *self.compiler.include_dirs,
+            *self.supplement_dirs,
+        ]
         return list(dict.fromkeys([*self.job.include_dirs, *toolkit_dirs]))
 
     def key_with_dirs(self) -> bytes:

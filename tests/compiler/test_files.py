@@ -59,7 +59,7 @@ def test_one_text_in_two_directories_gets_the_headers_of_each(cu13):
     ("code", "survives"),
     [
         ("__global__ void k(int* x) { *x = 1; }", True),
-        ("namespace { __device__ int n; __global__ void k(int* x) { *x = n++; } }", False),
+        ("__global__ void first() {} namespace { __global__ void k(int* x) {} }", False),
         ("__global__ void k(int* x) { *x = sizeof(__FILE__); }", False),
         ("__global__ void k(int* x) { assert(*x); }", False),
         ("__global__ void k(int* x) { int unused; }", False),

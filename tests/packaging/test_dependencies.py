@@ -28,6 +28,7 @@ OTHERS = {
     "msgspec": "0.23.0",
     "packaging": "26.0",
     "platformdirs": "4.16.0",
+    "pyelftools": "0.33",
     "rich": "15.0.0",
 }
 

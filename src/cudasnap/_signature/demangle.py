@@ -95,7 +95,7 @@ def read_function(lowered: str) -> tuple[str, list[str] | None]:
     The parameters are None for a variable, for an `extern "C"` function, and where one cannot be read. A name
     that cannot be read is returned as it is.
     """
-    reader = _Reader(without_module_prefix(lowered))
+    reader = _Reader(without_module_prefix(lowered), casts_enums=True)
     if not reader.take("_ZL?"):
         return reader.text, None
     try:
@@ -119,8 +119,9 @@ def spell(lowered: str) -> str:
 class _Reader:
     """A recursive descent over a lowered name. Each method consumes one production and spells it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, casts_enums: bool = False) -> None:
         self.text = text
+        self.casts_enums = casts_enums  # which a name needs, if it is to be given back to the compiler
         self.at = 0
         self.seen: list[str] = []  # what `S_`, `S0_`... refer back to
         self.arguments_of: dict[str, list[str]] = {}
@@ -256,4 +257,4 @@ class _Reader:
         value = self.expect(r"n?\d+E")[:-1].replace("n", "-")
         if kind == "bool":
             return ["false" if value == "0" else "true"]
-        return [value if kind in BUILTINS.values() else f"({kind}){value}"]
+        return [f"({kind}){value}" if self.casts_enums and kind not in BUILTINS.values() else value]
