@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from cudasnap._get_snapshot import get_snapshot, refresh
     from cudasnap._home import build_env, cuda_home, runtime_env
     from cudasnap._job import Job
+    from cudasnap._link import link
     from cudasnap._load import load_library
+    from cudasnap._load_binary import load
     from cudasnap._lookup import (
         find_bitcode,
         find_header_dir,
@@ -63,6 +65,8 @@ __all__ = [
     "find_static_library",
     "find_tool",
     "get_snapshot",
+    "link",
+    "load",
     "load_library",
     "refresh",
     "runtime_env",
@@ -76,6 +80,8 @@ _MODULES = {
     "errors": "CompileError CudaSnapError LaunchError LoadError NotFoundError",
     "_compile": "compile",
     "_compile_many": "compile_many",
+    "_link": "link",
+    "_load_binary": "load",
     "_job": "Job",
     "_program": "Program",
     "_runtime.kernel": "Kernel",

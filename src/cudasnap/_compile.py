@@ -12,7 +12,12 @@ from cudasnap._request import HIPRTC, NVRTC, CacheLookup, KernelRecord, Request,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudasnap._compiler.cancellation import Cancellation
+
+    # Makes the program, given a result and its `cache_status`.
+    MakeProgram = Callable[[KernelRecord, str], Program]
 
 
 def compile(
@@ -20,6 +25,7 @@ def compile(
     kernels: "str | cudasnap._hints.Iterable[str]" = (),
     *,
     name: "cudasnap._hints.StrPath | None" = None,
+    compiler: "cudasnap._hints.Compiler | None" = None,
     arch: "cudasnap._hints.Arch | None" = None,
     output: "cudasnap._hints.Output" = "binary",
     options: "cudasnap._hints.Iterable[str]" = (),
@@ -37,6 +43,7 @@ def compile(
         kernels: The kernels to list, such as "saxpy" or "ns::scale<float>". The default is every kernel that
             the source defines. A template's instance that is not named here is compiled on demand.
         name: The file that the code stands for. Quoted includes are looked for beside it.
+        compiler: "nvcc" for a file with host code. The default is NVRTC, or HIPRTC for an AMD target.
         arch: The target, such as "sm_90", (9, 0) or "gfx90a". The default is CUDASNAP_ARCH, else the GPU.
         output: "binary" (or "cubin"), "ptx" or "ltoir".
         options: Compiler options, such as ["--use_fast_math", "-DN=4"].
@@ -64,9 +71,10 @@ def compile_uncached(job: Job) -> Program:
 class Miss:
     """A request that the cache's fingerprints could not answer, and what the cache held for it."""
 
-    __slots__ = ("found", "request")
+    __slots__ = ("found", "make_program", "request")
 
-    def __init__(self, request: Request, found: CacheLookup) -> None:
+    def __init__(self, request: Request, found: CacheLookup, make_program: "MakeProgram") -> None:
+        self.make_program = make_program
         self.request = request
         self.found = found
 
@@ -77,8 +85,20 @@ def start(job: Job) -> Program | Miss:
 
 
 def _look_up(request: Request) -> Program | Miss:
+    return look_up(request, lambda record, cache_status: _make_program(request, record, cache_status))
+
+
+def look_up(request: Request, make_program: "MakeProgram") -> Program | Miss:
     found = request.find_cached()
-    return Miss(request, found) if found.current is None else _make_program(request, found.current, HIT)
+    if found.current is None:
+        return Miss(request, found, make_program)
+    _report(request, HIT)
+    return make_program(found.current, HIT)
+
+
+def _report(request: Request, cache_status: str) -> None:
+    if is_debugging():
+        debug(str(request), cache_status)
 
 
 def finish(
@@ -115,13 +135,27 @@ def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: in
         outcome = resolve(request, started.found, cancellation, workers)
     except (OSError, ImportError) as error:
         raise passing_fault(error, cudasnap.CompileError, "cannot compile") from error
-    return _make_program(request, outcome.record, outcome.cache_status)
+    _report(request, outcome.cache_status)
+    return started.make_program(outcome.record, outcome.cache_status)
 
 
 def _make_request(job: Job) -> Request:
-    if chosen := job.arch or _arch_from_variable():
-        return Request(job, chosen, follows_device=False)
-    return Request(job, parse_arch(_current_capability(job)), follows_device=True)
+    arch, follows_device = choose_arch(job)
+    return _request_class(job)(job, arch, follows_device=follows_device)
+
+
+def _request_class(job: Job) -> type[Request]:
+    if job.compiler != "nvcc":
+        return Request
+    from cudasnap._nvcc_request import NvccRequest
+
+    return NvccRequest
+
+
+def choose_arch(job: Job) -> tuple[str, bool]:
+    """The target, and whether a GPU chose it."""
+    chosen = job.arch or _arch_from_variable()
+    return (chosen, False) if chosen else (parse_arch(_current_capability(job)), True)
 
 
 def _arch_from_variable() -> str | None:
@@ -148,8 +182,6 @@ def _needs_arch(message: str, example: str) -> Exception:
 
 
 def _make_program(request: Request, record: KernelRecord, cache_status: str) -> Program:
-    if is_debugging():
-        debug(str(request), cache_status)
     job = request.job
     return Program(
         binary=record.binary,
@@ -180,7 +212,7 @@ class _Source(Origin):
     def for_device(self, capability: tuple[int, int]) -> Program | None:
         if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
-        return self._compile_again(Request(self.job, arch, follows_device=True))
+        return self._compile_again(_request_class(self.job)(self.job, arch, follows_device=True))
 
     def with_kernel(self, name: str) -> Program:
         from cudasnap._signature.template_arguments import missing_includes
@@ -188,7 +220,7 @@ class _Source(Origin):
         source = self.job.source + missing_includes(name, self.job.source)
         job = self.job._replace(source=source, kernels=tuple(check_lines("a kernel's name", [name])))
         return self._compile_again(
-            Request(job, self.arch, follows_device=self.follows_device, is_on_demand=True)
+            _request_class(job)(job, self.arch, follows_device=self.follows_device, is_on_demand=True)
         )
 
     def _compile_again(self, request: Request) -> Program:

@@ -14,6 +14,7 @@ from cudasnap._signature.parameters import Signature
 __all__ = [
     "Arch",
     "Callable",
+    "Compiler",
     "Iterable",
     "Iterator",
     "Mapping",
@@ -25,6 +26,7 @@ __all__ = [
 ]
 
 Arch = str | int | tuple[int, int]
+Compiler = Literal["nvrtc", "nvcc"]
 Output = Literal["binary", "cubin", "ptx", "ltoir"]
 StrPath = str | PathLike[str]
 StrPaths = StrPath | Iterable[StrPath]

@@ -8,6 +8,7 @@ from cudasnap._host import parse_cuda
 
 MAX_SOURCE_SIZE = 64 << 20
 OUTPUTS = ("binary", "ptx", "ltoir")
+COMPILERS = ("nvrtc", "nvcc")
 
 # Options that would put the target, the output or the headers out of the cache's sight. Each maps to the
 # argument and value to pass instead, or else to the reason for leaving it out.
@@ -27,7 +28,7 @@ _GFX_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789:+-"
 class Job:
     """The arguments of one compile, for `compile_many`. A job is frozen, hashable and picklable.
 
-    `compile` explains each of `source`, `kernels`, `name`, `arch`, `output`, `options`,
+    `compile` explains each of `source`, `kernels`, `name`, `compiler`, `arch`, `output`, `options`,
     `include_dirs`, `headers`, `rtc_path`, `auto_pch`, `cuda` and `snapshot`. The attributes hold them in one
     spelling, with any `-I` moved from `options` to `include_dirs`. A file is read when its job is made:
     `source` is then its text, `name` is its name as it was given, and `path` is that name made absolute.
@@ -37,6 +38,7 @@ class Job:
     kernels: tuple[str, ...]
     name: str | None
     path: str | None
+    compiler: str | None
     arch: str | None
     output: str
     options: tuple[str, ...]
@@ -53,6 +55,7 @@ class Job:
         kernels: "str | cudasnap._hints.Iterable[str]" = (),
         *,
         name: "cudasnap._hints.StrPath | None" = None,
+        compiler: "cudasnap._hints.Compiler | None" = None,
         arch: "cudasnap._hints.Arch | None" = None,
         output: "cudasnap._hints.Output" = "binary",
         options: "cudasnap._hints.Iterable[str]" = (),
@@ -66,6 +69,10 @@ class Job:
         if isinstance(source, os.PathLike):
             source, name = _read_source(check_path("source", source)), source if name is None else name
         file_name = None if name is None else check_path("name", name)
+        if compiler not in (None, *COMPILERS):
+            raise ValueError(f'compiler must be "nvrtc" or "nvcc", not {compiler!r}')
+        if compiler == "nvcc" and rtc_path is not None:
+            raise bad_value("rtc_path chooses a library, and nvcc does not use one", "pass only one of them")
         if snapshot is not None:
             check_snapshot(snapshot, rtc_path)
         if isinstance(include_dirs, str | os.PathLike):
@@ -77,6 +84,7 @@ class Job:
             source=_check_code("source", source),
             kernels=tuple(sorted(set(names))),
             name=file_name,
+            compiler=compiler,
             path=file_name and _source_path(file_name),
             arch=None if arch is None else parse_arch(arch),
             output=parse_output(output),
@@ -219,10 +227,28 @@ def _read_source(path: str) -> str:
         with open(os.path.expanduser(path), encoding="utf-8", errors="surrogateescape") as file:
             return file.read(MAX_SOURCE_SIZE + 1)
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise _unreadable(path, error) from None
 
 
-def unreadable(path: str, error: OSError) -> ValueError:
+def read_binary(name: str, given: object) -> tuple[bytes, str | None]:
+    """The content of an argument that is bytes or a file's path, and that path made absolute."""
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given), None
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"{name} must be a path or bytes, not {type(given).__name__}")
+    if isinstance(given, str) and "\n" in given:
+        raise bad_value(
+            f"{name} is a str, which is taken for a path", "if it is PTX, pass it as text.encode()"
+        )
+    path = check_path(name, given)
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            return file.read(), _absolute(path)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: OSError) -> ValueError:
     return bad_value(f"cannot read {path}: {error.strerror}", "give the path of a file that you can read")
 
 

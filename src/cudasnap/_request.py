@@ -40,7 +40,7 @@ class CompilerKind:
     """What a hit must know about a compiler. `cudasnap._compiler.backends` has what only a miss needs.
 
     Attributes:
-        name: Its library's name in the catalog.
+        name: Its name in the catalog.
         target_prefix: How the names of its targets start.
         example_target: One of them, for hints.
         file_prefixes: How the names of its library's files start, after any "lib".
@@ -59,7 +59,7 @@ class CompilerKind:
         *,
         target_prefix: str,
         example_target: str,
-        file_prefixes: tuple[str, ...],
+        file_prefixes: tuple[str, ...] = (),
         outputs: tuple[str, ...],
         pch_since: tuple[int, int] | None = None,
         variables: tuple[str, ...] = (),
@@ -73,7 +73,7 @@ class CompilerKind:
         self.variables = variables
 
     def __str__(self) -> str:
-        return self.name.upper()
+        return self.name.upper() if self.name.endswith("rtc") else self.name
 
 
 NVRTC = CompilerKind(
@@ -95,7 +95,18 @@ HIPRTC = CompilerKind(
         *("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"),
     ),
 )
-_KINDS = (NVRTC, HIPRTC)
+NVCC = CompilerKind(
+    "nvcc",
+    target_prefix="sm_",
+    example_target="sm_90",
+    outputs=NVRTC.outputs,
+    variables=(
+        *("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFE_FLAGS", "PTXAS_FLAGS"),
+        *("INCLUDES", "SYSTEM_INCLUDES", "CPATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH"),
+    ),
+)
+NVJITLINK = CompilerKind("nvJitLink", target_prefix="sm_", example_target="sm_90", outputs=("binary", "ptx"))
+_KINDS = (NVRTC, HIPRTC)  # those that a target or a library's name chooses
 
 
 def kind_of_target(arch: str) -> CompilerKind:
@@ -243,7 +254,7 @@ class Request:
         follows_device: Whether a GPU chose the target, and not the caller.
         is_on_demand: Whether a program was asked for the job's one kernel, which it did not have.
         has_debug_info: Whether the binary names the files that it came from.
-        kind: NVRTC or HIPRTC.
+        kind: NVRTC or HIPRTC. nvcc and nvJitLink each have a subclass.
         compiler: The library to compile with, and the toolkit's include directories.
         supplement_dirs: The include directories that NVRTC gets only if the source needs them.
         include_dirs: Every include directory, in order.
@@ -256,7 +267,7 @@ class Request:
         self.follows_device = follows_device
         self.is_on_demand = is_on_demand
         self.has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
-        self.kind = kind_of_target(arch)
+        self.kind = self._choose_kind()
         self._check_kind()
         self.compiler = self._find_compiler()
         # Checked before the cache is read, so that a cached kernel does not hide the mistake.
@@ -338,8 +349,15 @@ class Request:
                 found.outdated.append(record)
         return found
 
+    def _choose_kind(self) -> CompilerKind:
+        return kind_of_target(self.arch)
+
     def _overrides(self) -> dict[str, str] | None:
-        return {f"CUDASNAP_LIBRARY_{self.kind}": self.job.rtc_path} if self.job.rtc_path else None
+        return (
+            {f"CUDASNAP_LIBRARY_{kind_of_target(self.arch)}": self.job.rtc_path}
+            if self.job.rtc_path
+            else None
+        )
 
     def _find_compiler(self) -> CompilerRecord:
         """Raises NotFoundError."""
@@ -354,16 +372,21 @@ class Request:
         return self._read_compiler()
 
     def _read_compiler(self) -> CompilerRecord:
+        return Answers(self._get_entry("compile").records).get_compiler(
+            component_id("library", self.kind.name)
+        )
+
+    def _get_entry(self, action: str) -> Entry:
+        """The snapshot's entry, if it has all that is needed to "compile" with the library or "load" it."""
         job, library = self.job, component_id("library", self.kind.name)
         if job.snapshot is None:
-            entry = get_entry_for("compile", self.kind.name, job.cuda, self._overrides())
-        else:
-            from cudasnap._get_snapshot import given_entry
+            return get_entry_for(action, self.kind.name, job.cuda, self._overrides())
+        from cudasnap._get_snapshot import given_entry
 
-            entry = given_entry(job.snapshot, job.cuda)
-            require_found(entry, library)
-            require_known(entry, "compile", library)
-        return Answers(entry.records).get_compiler(library)
+        entry = given_entry(job.snapshot, job.cuda)
+        require_found(entry, library)
+        require_known(entry, action, library)
+        return entry
 
     def _has_moved(self, record: KernelRecord) -> bool:
         """Whether a result was made for another path, or with other directories that its source can reach."""
@@ -382,7 +405,11 @@ class Request:
 
     def _check_kind(self) -> None:
         job, kind = self.job, self.kind
-        if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind:
+        if not self.arch.startswith(kind.target_prefix) or (job.compiler and kind is HIPRTC):
+            raise bad_value(
+                f"{job.compiler or kind} is not for {self.arch}", "choose an sm_ target, or HIPRTC"
+            )
+        if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind_of_target(self.arch):
             from cudasnap.errors import ArgumentHint
 
             raise bad_value(

@@ -10,12 +10,12 @@ from typing import Any, ParamSpec, TypeVar
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
-from cudasnap import _compile, _compile_many, _get_snapshot
+from cudasnap import _compile, _compile_many, _get_snapshot, _link
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._job import Job
 from cudasnap._program import Program
 
-__all__ = ["compile", "compile_many", "get_snapshot", "refresh"]
+__all__ = ["compile", "compile_many", "get_snapshot", "link", "refresh"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -42,6 +42,13 @@ async def _run_cancellable(function: Callable[[Cancellation], _R]) -> _R:
         cancellation.cancel()  # if the thread is still working, it kills its worker and ends
 
 
+async def _start_and_finish(start: Callable[[], Program | _compile.Miss]) -> Program:
+    started = await _run_in_thread(_READING, start)
+    if isinstance(started, Program):
+        return started
+    return await _run_cancellable(partial(_compile.finish, started))
+
+
 def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P, Coroutine[Any, Any, _R]]]:
     """Give a coroutine function the signature and the docstring of its plain form."""
     return wraps(plain, assigned=("__doc__", "__annotations__"))
@@ -59,10 +66,12 @@ async def refresh(**options: Any) -> object:
 
 @_like(_compile.compile)
 async def compile(*arguments: Any, **options: Any) -> Program:
-    started = await _run_in_thread(_READING, partial(_compile.start, Job(*arguments, **options)))
-    if isinstance(started, Program):
-        return started
-    return await _run_cancellable(partial(_compile.finish, started))
+    return await _start_and_finish(lambda: _compile.start(Job(*arguments, **options)))
+
+
+@_like(_link.link)
+async def link(*arguments: Any, **options: Any) -> Program:
+    return await _start_and_finish(partial(_link.start, *arguments, **options))
 
 
 @_like(_compile_many.compile_many)

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import subprocess
 
 import pytest
 from compiler.samples import SAXPY, STORE_VALUE, run, stored_value, write
@@ -106,3 +107,59 @@ def test_a_terminal_gets_a_progress_bar(cu13):
     assert b"Compiling" in os.read(screen, 1 << 16)
     os.close(screen)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("each", ["12.9", "13"], indirect=True)
+@pytest.mark.parametrize("targets", ["sm_90", "sm_80,sm_90a,sm_100f"])
+def test_a_fatbin_holds_every_target(each, targets):
+    write(each.cwd, {"k.cu": SAXPY})
+    assert each.command("compile", "k.cu", "--arch", targets, "-o", "k.fatbin").returncode == 0
+    script = """
+        program = cudasnap.load("k.fatbin")
+        result = program.output, program.arch, str(program["saxpy"].signature)
+    """
+    assert run(each, script) == ["fatbin", targets, "void saxpy(float a, const float* x, float* y, int n)"]
+
+
+def test_a_fatbin_is_what_nvidias_tool_writes(nvcc):
+    write(nvcc.cwd, {"k.cu": SAXPY})
+    targets = ["80", "90a", "100f", "120"]
+    for out in ("k.fatbin", "cubins/"):
+        assert nvcc.command("compile", "k.cu", "--arch", ",".join(targets), "-o", out).returncode == 0
+    images = [f"--image3=kind=elf,sm={each},file=cubins/k.sm_{each}.cubin" for each in targets]
+    tool = run(nvcc, "result = cudasnap.find_tool('fatbinary')")
+    subprocess.run([tool, "--create=theirs", "-64", "--compress=false", *images], cwd=nvcc.cwd, check=True)
+    assert (nvcc.cwd / "k.fatbin").read_bytes() == (nvcc.cwd / "theirs").read_bytes()
+
+
+@pytest.mark.parametrize("emit", ["ptx", "ltoir"])
+def test_the_linker_reads_a_fatbin_of_ptx_or_lto_ir(cu13, emit):
+    write(cu13.cwd, {"k.cu": SAXPY})
+    assert cu13.command("compile", "k.cu", "--arch", "90", "--emit", emit, "-o", "k.fatbin").returncode == 0
+    assert run(cu13, "result = list(cudasnap.link('k.fatbin', arch=90))") == ["saxpy"]
+
+
+def test_each_file_gets_its_own_fatbin_unless_one_of_its_targets_fails(cu13):
+    write(cu13.cwd, {"a.cu": SAXPY, "b.cu": "#if __CUDA_ARCH__ == 900\n#error no\n#endif"})
+    done = cu13.command("compile", "a.cu", "b.cu", "--arch", "80,90", "--emit", "fatbin", "-o", "out")
+    assert (done.returncode, os.listdir(cu13.cwd / "out")) == (1, ["a.fatbin"])
+
+
+def test_a_file_with_only_a_template_needs_its_instances_named(cu13):
+    write(cu13.cwd, {"k.cu": "template <class T> __global__ void scale(T* x) {}"})
+    done = cu13.command("compile", "k.cu", "--arch", "90", "-o", "k.cubin")
+    assert (done.returncode, (cu13.cwd / "k.cubin").exists()) == (1, False)
+    assert "-k 'scale<float>'" in done.stderr
+    assert (
+        cu13.command("compile", "k.cu", "-k", "scale<float>", "--arch", "90", "-o", "k.cubin").returncode == 0
+    )
+    assert run(cu13, "result = list(cudasnap.load('k.cubin'))") == ["scale<float>"]
+
+
+def test_the_hint_for_host_code_can_be_followed(nvcc):
+    write(
+        nvcc.cwd, {"app.cu": SAXPY + "int main() { saxpy<<<1, 1>>>(1, 0, 0, 0); cudaDeviceSynchronize(); }"}
+    )
+    assert nvcc.command("compile", "app.cu", "--arch", "90").stderr.endswith("pass --compiler nvcc\n")
+    done = nvcc.command("compile", "app.cu", "--arch", "90", "--compiler", "nvcc", "--json")
+    assert json.loads(done.stdout)[0]["kernels"] == {"saxpy": "saxpy"}

@@ -228,7 +228,7 @@ def test_errors_give_the_users_line_and_the_wrong_name(each):
     assert "no kernel named 'saxpi'" in name
     assert "it declares saxpy" in name
     assert "include_dirs=" in header
-    assert "the host's standard library" in standard
+    assert standard.endswith('compiler="nvcc"')
 
 
 def test_an_overloaded_kernel_is_chosen_by_the_cast_that_the_error_gives(each):
@@ -245,8 +245,8 @@ def test_an_overloaded_kernel_is_chosen_by_the_cast_that_the_error_gives(each):
 
 def test_the_hint_for_a_missing_header_is_one_that_can_work(cu13):
     hints = {
-        "<pthread.h>": "the host's standard library is not available: leave it out",
-        "<filesystem>": "the host's standard library is not available: leave it out",
+        "<pthread.h>": 'leave it out, or pass compiler="nvcc"',
+        "<filesystem>": 'leave it out, or pass compiler="nvcc"',
         '"cuda_utils.h"': "if it is yours, pass its directory with include_dirs=",
     }
     script = f"result = [failure(cudasnap.compile, '#include ' + name, arch=90) for name in {list(hints)}]"

@@ -1,6 +1,8 @@
 """After any edits to a tree of headers, the cached result is what the compiler would give now."""
 
 import os
+import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -79,3 +81,32 @@ def test_the_cached_result_equals_an_uncached_compile(start, edits):
             first, second = cudasnap.compile(SOURCE, **job), cudasnap.compile(SOURCE, **job)
             assert first.binary == second.binary == uncached.binary.rstrip(b"\0")
             assert second.from_cache
+
+
+@settings(max_examples=4)
+@given(start=st.tuples(*[contents] * len(NAMES)), edits=st.lists(edits, min_size=3, max_size=5))
+def test_the_same_holds_for_nvcc_and_a_source_that_lies_among_the_headers(start, edits):
+    """Running plain nvcc too would double the time, so its preprocessor says what it would read."""
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        root = Path(name)
+        patch.setenv("CUDASNAP_CACHE_DIR", str(root / "cache"))
+        patch.setenv("CUDASNAP_TOOL_NVCC", str(next(wheels.site(*wheels.NVCC13).glob("nvidia/*/bin/nvcc"))))
+        patch.setattr("cudasnap._lookup._entries", {})
+        dirs, source = [str(root / each) for each in DIRS], root / "first/sub/k.cu"
+        source.parent.mkdir(parents=True)
+        source.write_text(SOURCE.replace("read", "numbers").replace("0}", "9}"))
+        for header, content in zip(NAMES, start, strict=True):
+            apply(root, f"second/{header}", content)
+        for edit in edits:
+            apply(root, *edit)
+            command = ["gcc", "-E", "-P", "-xc++", *(f"-I{each}" for each in dirs), source]
+            uncached = subprocess.run(command, capture_output=True, text=True)
+            job = {"compiler": "nvcc", "arch": 90, "output": "ptx", "include_dirs": dirs}
+            if uncached.returncode:
+                with pytest.raises(cudasnap.CompileError):
+                    cudasnap.compile(source, **job)
+                continue
+            first, second = cudasnap.compile(source, **job), cudasnap.compile(source, **job)
+            as_bytes = re.search(r"numbers\[\d+\] = \{(.*)\}", first.binary.decode())[1].split(", ")
+            assert as_bytes[::4] == re.findall(r"\d+", uncached.stdout)
+            assert second.from_cache and second.binary == first.binary

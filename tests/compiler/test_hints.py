@@ -48,3 +48,16 @@ def test_a_cutlass_that_is_too_old_for_cccl_is_named(cu13):
     }
     message = failure(cu13, f"'#include <cute/a.hpp>', arch=90, include_dirs={write(cu13.cwd, files)!r}")
     assert "hint: CUTLASS 4.2 does not compile with CCCL 3." in message and "==13.0.*" in message
+
+
+@releases
+@pytest.mark.parametrize(
+    "source",
+    [
+        "__global__ void k() {}\nint main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); }",
+        "#include <vector>\nvoid fill(std::vector<int>& all) {}",
+        '#include <stdio.h>\nvoid fail() { fprintf(stderr, "no"); }',
+    ],
+)
+def test_host_code_is_sent_to_nvcc(each, source):
+    assert failure(each, f"{source!r}, arch=90").endswith('pass compiler="nvcc"')

@@ -25,6 +25,7 @@ TORCH = {
 OTHERS = {
     "anyio": "4.17.0",
     "argcomplete": "3.6.2",
+    "cramjam": "2.15.1",
     "msgspec": "0.23.0",
     "packaging": "26.0",
     "platformdirs": "4.16.0",

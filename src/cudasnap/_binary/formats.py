@@ -43,6 +43,11 @@ def target_of(data: bytes) -> str | None:
     return target + next((suffix for suffix in "af" if f"-arch {target}{suffix} ".encode() in data), "")
 
 
+def plain_ptx(data: bytes) -> bytes:
+    """PTX without the byte order mark that an editor may add, or the NUL that NVRTC does."""
+    return data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0")
+
+
 def needs_linking(data: bytes) -> bool:
     """Whether the driver cannot load it as it is."""
     kind = format_of(data)
@@ -72,7 +77,7 @@ def _number(data: bytes, offset: int, size: int) -> int:
 
 def _directive(text: bytes, name: bytes) -> bytes:
     """The first value of a PTX directive that starts a line near the top."""
-    for line in text[: 1 << 16].removeprefix(b"\xef\xbb\xbf").splitlines():
+    for line in plain_ptx(text[: 1 << 16]).splitlines():
         words = line.replace(b",", b" ").split(None, 2)
         if len(words) > 1 and words[0] == name:
             return words[1]

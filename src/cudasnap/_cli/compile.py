@@ -7,16 +7,25 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from cudasnap._binary import formats
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
 from cudasnap._compile_many import compile_each
-from cudasnap._job import OUTPUTS, Job, parse_arch
+from cudasnap._job import COMPILERS, OUTPUTS, Job, parse_arch
 from cudasnap._program import Program
 from cudasnap._request import HIPRTC, kind_of_target
-from cudasnap.errors import ArgumentHint, BadValueError, ExplainedError
+from cudasnap._signature.names import find_kernels
+from cudasnap.errors import ArgumentHint, BadValueError, CompileError, ExplainedError
 
 SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
-FLAGS = {"arch": "--arch", "cuda": "--cuda", "output": "--emit", "include_dirs": "-I"}
+FLAGS = {
+    "arch": "--arch",
+    "cuda": "--cuda",
+    "output": "--emit",
+    "include_dirs": "-I",
+    "compiler": "--compiler",
+}
+FATBIN = ".fatbin"
 
 _Item = TypeVar("_Item")
 
@@ -40,13 +49,14 @@ def add_arguments(command: str, parser: ArgumentParser) -> None:
         metavar="A,B",
         help="default: CUDASNAP_ARCH, else the GPU",
     )
-    add("-o", "--out", metavar="OUT", help="a file to write, or for several results a directory")
-    add("--emit", choices=OUTPUTS, help="default: by the suffix of OUT, else binary")
+    add("-o", "--out", metavar="OUT", help="a file, or a directory; x.fatbin holds every target")
+    add("--emit", choices=(*OUTPUTS, "cubin", "fatbin"), help="default: by the suffix of OUT, else binary")
     add("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="an include directory")
     add(
         "-D", dest="options", action="append", default=[], metavar="MACRO", type="-D{}".format, help="a macro"
     )
     add("--option", dest="options", action="append", metavar="FLAG", help="as in --option=--use_fast_math")
+    add("--compiler", choices=COMPILERS, help="nvcc takes files with host code; default: nvrtc")
     add("--rtc-path", metavar="LIBRARY", help="the NVRTC or HIPRTC library to use")
     add("-j", "--jobs", type=int, metavar="N", help="worker processes; default: one for each processor")
     add("--json", action="store_true", help="report as JSON")
@@ -58,34 +68,59 @@ def run(options: Namespace) -> int:
     if options.arch and not names:
         raise BadValueError("--arch is empty", "name a target, such as --arch sm_90")
     targets: list[str | None] = [*dict.fromkeys(parse_arch(name, "--arch") for name in names)] or [None]
-    by_suffix = next(
-        (kind for kind, suffix in SUFFIXES.items() if (options.out or "").endswith(suffix)), None
-    )
-    files, jobs = [], []
-    for file in dict.fromkeys(options.files):
-        for arch in targets:
-            files.append(file)
-            jobs.append(_job(file, arch, options.emit or by_suffix or "binary", options))
-    to_directory = _writes_to_directory(options.out, files)
+    out = options.out or ""
+    as_fatbin = options.emit == "fatbin" or out.lower().endswith(FATBIN)
+    if as_fatbin and any(kind_of_target(target) is HIPRTC for target in filter(None, targets)):
+        raise BadValueError("a fatbin holds only code for NVIDIA GPUs", "give -o a directory")
+    by_suffix = next((kind for kind, suffix in SUFFIXES.items() if out.endswith(suffix)), "binary")
+    output = by_suffix if options.emit in (None, "fatbin") else options.emit
+    jobs = [_job(file, arch, output, options) for file in dict.fromkeys(options.files) for arch in targets]
+    # The indexes of the jobs that go into each file that is written.
+    size = len(targets) if as_fatbin else 1
+    groups = [range(first, first + size) for first in range(0, len(jobs), size)]
+    files = [jobs[group[0]].name or "" for group in groups]
+    to_directory = _writes_to_directory(out, files)
     results = dict(_with_progress(compile_each(jobs, options.jobs), len(jobs)))
     rows, status = [], 0
-    for index, file in enumerate(files):
-        result = results[index]
-        if isinstance(result, Exception):
-            status = max(status, print_error(_for_the_command(result), file))
-            continue
-        if result.log.strip():
-            print_message(*result.log.strip().split("\n"))
-        path = os.path.join(options.out, _file_name(file, result)) if to_directory else options.out
+    for file, group in zip(files, groups, strict=True):
+        checked = [_checked(jobs[index], results[index]) for index in group]
+        programs = [each for each in checked if isinstance(each, Program)]
+        for result in checked:
+            if isinstance(result, Exception):
+                status = max(status, print_error(_for_the_command(result), file))
+            elif result.log.strip():
+                print_message(*result.log.strip().split("\n"))
+        if len(programs) < len(group):
+            continue  # a fatbin is written whole or not at all
+        name = _stem(file) + FATBIN if as_fatbin else _file_name(file, programs[0])
+        path = os.path.join(out, name) if to_directory else options.out
         try:
             if path:
-                write_output(path, result.binary)
+                write_output(path, _fatbin_of(programs) if as_fatbin else programs[0].binary)
         except BadValueError as error:
             status = max(status, print_error(error))
         else:
-            rows.append(_row(file, result, path))
+            rows += [_row(file, program, path) for program in programs]
     _report(rows, options.json)
     return status
+
+
+def _checked(job: Job, result: Program | Exception) -> Program | Exception:
+    """An error in place of a program whose kernels are all templates that nothing has instantiated."""
+    if isinstance(result, Exception) or list(result) or not (templates := find_kernels(job.source).templates):
+        return result
+    return CompileError(
+        f"it has no kernel to compile, since {templates[0]} is a template",
+        f"name each instance, as in -k '{templates[0]}<float>'",
+    )
+
+
+def _fatbin_of(programs: list[Program]) -> bytes:
+    from cudasnap._binary.fatbin import Image, write_fatbin
+
+    return write_fatbin(
+        [Image(formats.format_of(each.binary) or "", each.arch, each.binary) for each in programs]
+    )
 
 
 def _job(file: str, arch: str | None, output: str, options: Namespace) -> Job:
@@ -94,6 +129,7 @@ def _job(file: str, arch: str | None, output: str, options: Namespace) -> Job:
             Path(file),
             options.kernel,
             name=file,
+            compiler=options.compiler,
             arch=arch,
             output=output,  # type: ignore[arg-type]
             options=options.options,
@@ -116,7 +152,7 @@ def _writes_to_directory(out: str | None, files: list[str]) -> bool:
         if os.path.exists(out) and os.path.samefile(out, files[0]):
             raise ValueError(f"-o {out} would overwrite the source")
         return False
-    if os.path.isfile(out) or out.endswith((*SUFFIXES.values(), ".hsaco")):
+    if os.path.isfile(out) or out.endswith((*SUFFIXES.values(), ".hsaco", FATBIN)):
         raise BadValueError(f"{len(files)} results cannot go in the one file {out}", "give -o a directory")
     if len({_stem(file) for file in files}) < len(set(files)):
         raise BadValueError(f"two files would write the same name in {out}", "compile them separately")

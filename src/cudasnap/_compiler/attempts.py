@@ -2,7 +2,7 @@
 
 import time
 
-from cudasnap._compiler.backends.interface import Backend, Target
+from cudasnap._compiler.backends.interface import Backend, Compiled, Target
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.copies import take_copies
 from cudasnap._compiler.includes.dependencies import Dependencies
@@ -22,19 +22,6 @@ if TYPE_CHECKING:
     from cudasnap._compiler.pch import PchSet
 
 MAX_ATTEMPTS = 4
-
-
-class Compiled:
-    """A result.
-
-    Attributes:
-        record: What the cache would hold.
-        reason_not_to_store: Why it must not hold it, or None.
-    """
-
-    def __init__(self, record: KernelRecord, reason_not_to_store: str | None) -> None:
-        self.record = record
-        self.reason_not_to_store = reason_not_to_store
 
 
 def compile_until_sure(
@@ -101,7 +88,8 @@ class _Attempt:
         self._result = self._run(invocation, cancellation, use_pch)
         path = backend.search_path(self._include_dirs, self._result.implicit_dirs)
         if self._result.reply.ok:
-            supplemented = job._replace(options=(*invocation.supplements.options(), *job.options))
+            unlisted = (f"--pre-include={name}" for name in backend.unlisted_includes)
+            supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
             self._dependencies = Dependencies(supplemented, self._files, path, self._result.trace)
             if backend.request.follows_device or not users_headers.resolver.headers:
                 self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
@@ -163,7 +151,7 @@ class _Attempt:
         request = self._backend.request
         if self._compiler.info.identity != request.compiler.identity:
             return f"{request.compiler.path} was replaced by another build"
-        if option := find_untrackable_option([*request.job.options, *self._backend.implicit_options()]):
+        if option := find_untrackable_option(self._backend.options_to_track()):
             return f"the option {option} names a file or a directory"
         if self.doubts and dependencies.has_unexplained_headers:
             return min(self.doubts)

@@ -1,22 +1,23 @@
 """The error for a compile that failed."""
 
-import os
 import re
 import signal
 
 from cudasnap import _lookup
-from cudasnap._compiler.backends.interface import Backend
-from cudasnap._compiler.hints import find_hint
+from cudasnap._compiler.backends.interface import Backend, Tool
+from cudasnap._compiler.hints import find_hint, use_nvcc
 from cudasnap._compiler.workers.protocol import LibraryInfo
+from cudasnap._request import NVRTC
 from cudasnap._signature.names import find_kernels
 from cudasnap.errors import ArgumentHint, CompileError, CudaSnapError, UnknownKernelError
 
 _C_HEADER = re.compile(
     r"(assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|pthread|signal"
-    r"|std(?:align|arg|atomic|bool|def|int|io|lib)|string|sys/\w+|time|unistd|wchar)\.h"
+    r"|std(?:align|arg|atomic|bool|def|int|io|lib)|strings?|omp|dlfcn|fcntl|getopt|sys/\w+|time|unistd|wchar)\.h"
 )
-_MISSING_HEADER = re.compile(r"""open source file "([^"]+)"|'([^']+)' file not found""")
-_INCLUDER = re.compile(r"^(.+)\(\d+\): catastrophic error", re.MULTILINE)
+_MISSING_HEADER = re.compile(
+    r"""open source file "([^"]+)"|'([^']+)' file not found|fatal error: (\S+): No such file"""
+)
 _IF_YOURS = "if it is yours, pass its directory with "
 
 
@@ -29,13 +30,14 @@ def explain_failure(backend: Backend, library: LibraryInfo, log: str) -> Excepti
         return UnknownKernelError(error.message, error.hint, error.details) if request.is_on_demand else error
     details, hint = request.job._as_given(log).strip().split("\n"), find_hint(request, log)
     if header := find_missing_header(log):
-        evidence, hint = _explain_missing_header(header, log, backend)
+        evidence, hint = _explain_missing_header(header, backend)
         details += evidence
     elif "\ufeff" in log:
         hint = "save the header as UTF-8 without a byte order mark"
     elif source.endswith((".cu", ".hip")) and "\n" not in source:
         hint = f"a str is the code itself, so pass a file as pathlib.Path({source!r})"
-    message = f"{request.kind} {request.compiler.version} could not compile for {request.arch}"
+    version = request.compiler.version or "{}.{}".format(*library.release)
+    message = f"{request.kind} {version} could not compile for {request.arch}"
     return CompileError(message, hint, details)
 
 
@@ -45,7 +47,7 @@ def is_crash(status: int) -> bool:
     return status != 0 and not any(-status == getattr(signal, name, None) for name in sent)
 
 
-def explain_crash(backend: Backend, status: int) -> CompileError:
+def explain_crash(backend: Tool, status: int) -> CompileError:
     request = backend.request
     how = f"status {status}"
     if -status in set(signal.Signals):
@@ -59,7 +61,7 @@ def explain_crash(backend: Backend, status: int) -> CompileError:
 
 def find_missing_header(log: str) -> str | None:
     missing = _MISSING_HEADER.search(log)
-    return missing[1] or missing[2] if missing else None
+    return missing[1] or missing[2] or missing[3] if missing else None
 
 
 def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
@@ -82,7 +84,7 @@ def _unknown_kernel(names: list[str], log: str, source: str) -> CompileError:
     )
 
 
-def _explain_missing_header(header: str, log: str, backend: Backend) -> tuple[list[str], str | None]:
+def _explain_missing_header(header: str, backend: Backend) -> tuple[list[str], str | None]:
     """Lines to add to the log, and the hint. For a toolkit's header, that names the package which has it."""
     from cudasnap._catalog.index import spec_for_header
 
@@ -95,19 +97,6 @@ def _explain_missing_header(header: str, log: str, backend: Backend) -> tuple[li
         # A name such as cuda_utils.h only looks like the toolkit's.
         advice = f"{found.path} has no {header}: check the name, or install a newer {spec.name}; {_IF_YOURS}"
         return [], ArgumentHint(advice, "include_dirs")
-    if _C_HEADER.fullmatch(header) or "." not in header:
-        return [], _without_the_standard_library(header, log, backend)
+    if backend.request.kind is NVRTC and (_C_HEADER.fullmatch(header) or "." not in header):
+        return [], use_nvcc(f"NVRTC lacks <{header}>, which is the host's: leave it out, or")
     return [], ArgumentHint(_IF_YOURS, "include_dirs")
-
-
-def _without_the_standard_library(header: str, log: str, backend: Backend) -> str:
-    include_dirs = backend.request.include_dirs
-    includer = _INCLUDER.search(log)
-    if includer and not backend.search_path(include_dirs).is_users(includer[1]):
-        name = os.path.basename(includer[1])
-        return f"{name} needs the host's standard library: leave out the include that leads to it"
-    advice = "the host's standard library is not available: leave it out"
-    counterpart = "cuda/std/" + _C_HEADER.sub(r"c\1", header)
-    if any(os.path.isfile(os.path.join(directory, counterpart)) for directory in include_dirs):
-        advice += f", or try <{counterpart}>"
-    return advice

@@ -4,7 +4,8 @@ import os
 import re
 
 from cudasnap._binary.formats import target_number
-from cudasnap._request import Request
+from cudasnap._request import NVRTC, Request
+from cudasnap._signature.names import without_comments
 from cudasnap.errors import ArgumentHint
 
 _UNKNOWN_OPTION = r"nvrtc: error: unrecognized option (\S+)"
@@ -20,12 +21,32 @@ _NOT_ON_TARGET = r"(?:Instruction|Feature) '([^']+)' not supported on \.target '
 _SPECIFIC_INSTRUCTIONS = {"wgmma": (90,), "tcgen05": (100, 101, 103, 110)}
 _FIRST_WITH_SUFFIX = 90
 _ERROR_IN_FILE = r"(?m)^(.+?)\(\d+\): (?:catastrophic )?error"
+_HOST_CODE = r"<<<|\bint\s+main\s*\("
+_HOST_ERROR = (
+    r'namespace "(?:std|thrust)" has no member|__host__ function|host (?:function|variable)s? are not allowed'
+    r"|[/\\]thrust[/\\].*\(\d+\): (?:catastrophic )?error"
+    r'|identifier "(?:cu(?:da|blas|fft|rand)?[A-Z]\w+|std(?:err|out)|FILE|f(?:printf|open|flush)'
+    r'|exit|s?rand|ato[if]|calloc|realloc|sn?printf|time)" is undefined'
+)
 _CUTLASS_VERSION = ("cutlass/version.h", rb"define CUTLASS_MAJOR (\d+)\s+#define CUTLASS_MINOR (\d+)")
 _CCCL_VERSION = ("cuda/std/__cccl/version.h", rb"define CCCL_VERSION (\d+)(\d{3})\d{3}")
 
 
 def find_hint(request: Request, log: str) -> str | None:
-    return _for_an_option(log) or _for_an_instruction(request.arch, log) or _for_cutlass(request, log)
+    if request.kind is not NVRTC:
+        return _for_an_instruction(request.arch, log)
+    hint = _for_an_option(log) or _for_an_instruction(request.arch, log) or _for_cutlass(request, log)
+    return hint or _for_host_code(request.job.source, log)
+
+
+def use_nvcc(reason: str) -> ArgumentHint:
+    return ArgumentHint(f"{reason} pass ", "compiler", "nvcc")
+
+
+def _for_host_code(source: str, log: str) -> str | None:
+    if re.search(_HOST_ERROR, log) or re.search(_HOST_CODE, without_comments(source)):
+        return use_nvcc("this has host code, which NVRTC does not compile:")
+    return None
 
 
 def _for_an_option(log: str) -> str | None:
@@ -35,7 +56,7 @@ def _for_an_option(log: str) -> str | None:
     for pattern, reason in _NEEDLESS_OPTIONS.items():
         if re.fullmatch(pattern, unknown[1].partition("=")[0]):
             return f"leave out {unknown[1]}, which is nvcc's: {reason}"
-    return f"NVRTC has only some of nvcc's options: leave out {unknown[1]}"
+    return use_nvcc(f"NVRTC has only some of nvcc's options: leave out {unknown[1]}, or")
 
 
 def _for_an_instruction(arch: str, log: str) -> str | None:

@@ -81,7 +81,7 @@ class Invocation:
         return [
             *map(code_bytes, backend.target_options(self._compiler.info, target)),
             *(b"-I" + spell(directory) for directory in self.supplements.searched(self._include_dirs)),
-            *encode_options([*self.supplements.options(), *backend.request.job.options], spell),
+            *encode_options([*self.supplements.options(), *backend.users_options()], spell),
         ]
 
     def run(self, cancellation: Cancellation, pch_dir: str | None) -> RunResult:
@@ -156,7 +156,7 @@ class Invocation:
     def _compile(self, source: bytes, expressions: list[str], target: Target) -> CompileReply:
         backend, pch_dir = self._backend, self._pch_dir
         # The list goes to stderr, and the caller's own is not ours to redirect.
-        listing_options = backend.search_list_options if self._compiler.has_own_stderr else ()
+        listing_options = backend.search_list_options if not self._compiler.is_in_process else ()
         task = CompileTask(
             source,
             self.texts.source_name,

@@ -2,8 +2,8 @@
 
 import os
 
-from cudasnap._compiler.attempts import Compiled, compile_until_sure
-from cudasnap._compiler.backends.interface import Backend
+from cudasnap._compiler.attempts import compile_until_sure
+from cudasnap._compiler.backends.interface import Backend, Compiled, Tool
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes import copies
 from cudasnap._compiler.other_files import find_changed, with_other_files
@@ -14,7 +14,7 @@ from cudasnap._entry import KERNELS, bucket_dir
 from cudasnap._job import Job
 from cudasnap._program import HIT
 from cudasnap._release import Release
-from cudasnap._request import NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
+from cudasnap._request import HIPRTC, NVCC, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
 from cudasnap._store import publish as store
 from cudasnap._store.reads import FileReads
 from cudasnap.errors import CompileError, LoadError
@@ -60,7 +60,7 @@ def resolve(
         failure = compiled.reason_not_to_store or store.publish(KERNELS, entry)
         return Outcome(compiled.record, f"miss: {reason}" + (f"; not stored: {failure}" if failure else ""))
 
-    if _is_quick(request.job):
+    if request.kind is not NVCC and _is_quick(request.job):
         return make()
     return store.find_or_make(KERNELS, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
 
@@ -96,7 +96,9 @@ def compile_from_copies(request: Request, header_copies: HeaderCopies) -> Kernel
 
     scratch = Scratch()
     job = copies.write_copies(header_copies, request.job, scratch.path)
-    record = compile_only(Request(job, request.arch, follows_device=True, is_on_demand=request.is_on_demand))
+    record = compile_only(
+        type(request)(job, request.arch, follows_device=True, is_on_demand=request.is_on_demand)
+    )
     for path, text in record.copies.texts.items() if record.copies else ():
         if not path.startswith(scratch.path) and header_copies.texts.get(path) != text:
             raise outdated_program(request, f"{path} has changed")
@@ -110,17 +112,25 @@ def _is_quick(job: Job) -> bool:
     return len(job.source) <= QUICK_SOURCE_SIZE and not names_a_header
 
 
-def _backend_for(request: Request) -> Backend:
+def _backend_for(request: Request) -> Tool:
     if request.kind is NVRTC:
         from cudasnap._compiler.backends.nvrtc import Nvrtc
 
         return Nvrtc(request)
-    from cudasnap._compiler.backends.hiprtc import Hiprtc
+    if request.kind is HIPRTC:
+        from cudasnap._compiler.backends.hiprtc import Hiprtc
 
-    return Hiprtc(request)
+        return Hiprtc(request)
+    if request.kind is NVCC:
+        from cudasnap._compiler.backends.nvcc import Nvcc
+
+        return Nvcc(request)
+    from cudasnap._compiler.backends.nvjitlink import Linker
+
+    return Linker(request)
 
 
-def _check_by_content(backend: Backend, found: CacheLookup) -> KernelRecord | str:
+def _check_by_content(backend: Tool, found: CacheLookup) -> KernelRecord | str:
     """A cached result whose headers still have the same content, or else the reason for the miss."""
     if found.current is not None:
         return found.current
@@ -136,7 +146,7 @@ def _check_by_content(backend: Backend, found: CacheLookup) -> KernelRecord | st
     return reasons[0] if reasons else found.reason
 
 
-def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
+def _renew(backend: Tool, record: KernelRecord, key: bytes) -> str | None:
     """Give a record the present fingerprint and store it for the next hit, or say what has changed."""
     from cudasnap._compiler.includes.replay import replay_searches
 
@@ -156,7 +166,7 @@ def _renew(backend: Backend, record: KernelRecord, key: bytes) -> str | None:
     return None
 
 
-def _compile(backend: Backend, cancellation: Cancellation, workers: int | None) -> Compiled:
+def _compile(backend: Tool, cancellation: Cancellation, workers: int | None) -> Compiled:
     """Compile in a worker, and in another if that one dies: it may have been killed, or have idled out."""
     request, deaths, violent_deaths = backend.request, 0, 0
     pch_user = (request.compiler.identity, *request.job.options)
@@ -176,7 +186,7 @@ def _compile(backend: Backend, cancellation: Cancellation, workers: int | None) 
 
 
 def _compile_in_one_worker(
-    backend: Backend, cancellation: Cancellation, workers: int | None, use_pch: bool
+    backend: Tool, cancellation: Cancellation, workers: int | None, use_pch: bool
 ) -> Compiled:
     request = backend.request
     try:
@@ -186,6 +196,8 @@ def _compile_in_one_worker(
     try:
         if request.job.auto_pch:
             request.check_has_pch(Release(compiler.info.release))
+        if not isinstance(backend, Backend):
+            return backend.run_once(compiler, cancellation)
         return compile_until_sure(backend, compiler, cancellation, use_pch=use_pch)
     except Failure as failure:
         raise CompileError(failure.message, failure.hint) from None

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-from cudasnap._entry import Fingerprint
+from cudasnap._entry import HOMES, Entry, Fingerprint, digest, encode, read_current
 from cudasnap._identity import read_library_build
 from cudasnap._request import KernelRecord
+from cudasnap._store.publish import publish
 from cudasnap._store.reads import FileReads
 
-# By path and stamp. Where a program has no build ID, its identity takes hashing a hundred megabytes.
-_identities: dict[tuple[str, bytes], str] = {}
 _LARGE = 1 << 20
 
 
@@ -17,10 +16,16 @@ def identify(path: str, files: FileReads) -> str:
     status = files.stat(path)
     if status is None or not files.is_file(path):
         return ""
-    state = path, files.fingerprint.stamps[path]
-    if state not in _identities or status.st_size < _LARGE:
-        _identities[state] = read_library_build(path).identity
-    return _identities[state]
+    if status.st_size < _LARGE:
+        return digest(files.read(path))
+    # nvcc's programs have no build ID, and hashing them takes as long as a compile. So the answer is kept.
+    key = encode(f"identity of {path}")
+    kept = read_current(HOMES, key)
+    if isinstance(kept, Entry):
+        return kept.body.decode()
+    identity = read_library_build(path).identity
+    publish(HOMES, Entry(key, with_other_files(Fingerprint(), [path], files), {}, identity.encode()))
+    return identity
 
 
 def find_changed(record: KernelRecord, files: FileReads) -> str | None:

@@ -15,8 +15,8 @@ GRACE_SECONDS = 60  # a new directory is not locked yet
 class Scratch:
     """A private directory, removed by `remove()`, or when the object goes or the interpreter exits."""
 
-    def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(prefix=PREFIX)
+    def __init__(self, parent: str | None = None) -> None:
+        self.path = tempfile.mkdtemp(prefix=PREFIX, dir=parent)
         self.remove = weakref.finalize(self, _remove, self.path, os.getpid(), _lock(self.path))
         _sweep(os.path.dirname(self.path))
 

@@ -24,8 +24,7 @@ _BAD_BINARY = {
     "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
     "CUDA_ERROR_JIT_COMPILATION_DISABLED",
 }
-_ELF_HEADER = struct.Struct("<16xH2xI")  # e_type and e_version
-_RELOCATABLE = 1  # ET_REL
+_ELF_HEADER = struct.Struct("<20xI")  # e_version
 
 
 def explain_load_failure(name: str, program: "Program", device: Device, error: DriverError) -> LaunchError:
@@ -74,8 +73,6 @@ def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
             "the driver could not compile its PTX",
             "fix the inline assembly or the undefined function at fault",
         )
-    if _ELF_HEADER.unpack_from(program.binary)[0] == _RELOCATABLE:
-        return "it is a relocatable object that has not been linked", "compile without -rdc and -dc"
     return f"{supports} and does not accept this binary", "upgrade the driver"
 
 
@@ -83,6 +80,6 @@ def _compiler_release(binary: bytes) -> Release | None:
     """The CUDA release that made a binary. PTX and newer cubins spell it, and older ones number it."""
     if spelt := re.search(rb"compilation tools, release ([\d.]+)", binary):
         return Release.parse(spelt[1].decode())
-    if binary.startswith(b"\x7fELF") and (version := _ELF_HEADER.unpack_from(binary)[1]) > 1:
+    if binary.startswith(b"\x7fELF") and (version := _ELF_HEADER.unpack_from(binary)[0]) > 1:
         return Release(divmod(version, 10))
     return None

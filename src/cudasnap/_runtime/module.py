@@ -6,12 +6,14 @@ import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import cudasnap
+from cudasnap._binary.formats import needs_linking, runs_on
 from cudasnap._runtime.contexts import Device, ready_driver
 from cudasnap._runtime.driver_errors import DriverError
 from cudasnap._runtime.load_errors import explain_load_failure
 from cudasnap._runtime.signatures import signature_of
 from cudasnap._signature.parameters import Signature
-from cudasnap.errors import LaunchError
+from cudasnap.errors import CompileError, LaunchError, NotFoundError
 
 if TYPE_CHECKING:
     from cudasnap import Program
@@ -46,11 +48,6 @@ def check_launchable(program: "Program", name: str) -> None:
             f"{name} was compiled for {program.arch}, and launching on AMD GPUs is not supported",
             "pass program.binary to hipModuleLoadData",
         )
-    if program.output == "ltoir":
-        raise LaunchError(
-            f"{name} was compiled to LTO IR, which must be linked before it can run",
-            'compile with output="binary"',
-        )
 
 
 def load_kernel(original: "Program", expression: str, signature: Signature, device: Device) -> LoadedKernel:
@@ -66,6 +63,7 @@ def load_kernel(original: "Program", expression: str, signature: Signature, devi
                 + (" (a struct's layout differs)" if str(other) == str(signature) else ""),
                 f'compile it separately for that device, with arch="{program.arch}"',
             )
+    program = _linked(program, signature.name, device)
     try:
         handle = driver.get_kernel(_module_of(program), symbol.lowered)
     except DriverError as error:
@@ -78,6 +76,23 @@ def load_kernel(original: "Program", expression: str, signature: Signature, devi
         static_shared=driver.kernel_attribute(handle, device.index, "SHARED_SIZE_BYTES"),
         max_dynamic_shared=driver.kernel_attribute(handle, device.index, "MAX_DYNAMIC_SHARED_SIZE_BYTES"),
     )
+
+
+def _linked(program: "Program", kernel: str, device: Device) -> "Program":
+    """The program itself, or what it links to on its own if it is relocatable."""
+    if not needs_linking(program.binary):
+        return program
+    # PTX is for any later GPU too, and a cubin that is made from it would not be.
+    is_for_later_gpus = program.output == "ptx" and runs_on(program.arch, True, device.capability)
+    arch = device.capability if is_for_later_gpus and program.arch[-1].isdigit() else program.arch
+    try:
+        return cudasnap.link([program], arch=arch)
+    except (CompileError, NotFoundError) as error:
+        raise LaunchError(
+            f"{kernel} is relocatable, and cannot be linked on its own: {error.message}",
+            error.hint,
+            error.details,
+        ) from None
 
 
 def _module_of(program: "Program") -> object:

@@ -175,9 +175,10 @@ class _Writer:
             raise _NotUnrolled
         self._framework = framework
         self._device_claims.append(framework.device_expression.format(array=name))
-        for guard in framework.guards(value, is_typed=bool(parameter.size)):
+        is_typed = bool(parameter.size) or parameter.is_opaque
+        for guard in framework.guards(value, is_typed=is_typed):
             self.guards.append(guard.format(array=name, address=f"at_{name}"))
-        if parameter.size:
+        if is_typed:
             self.guards.append(f"{name}.dtype is {self.bind(value.dtype)}")
         if parameter.size and parameter.dtype is None:
             self.guards.append(f"not {name}.nbytes % {parameter.size}")

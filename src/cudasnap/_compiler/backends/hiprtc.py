@@ -4,6 +4,7 @@ import os
 import re
 
 from cudasnap._compiler.backends.interface import Backend, Target, Texts
+from cudasnap._compiler.backends.search_list import read_search_list, without_search_list
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes
@@ -12,10 +13,6 @@ from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 
 # HIPRTC writes the text in memory to a temporary directory.
 _TEMPORARY_DIR = r"(?<!\S)\S*[/\\]comgr-[\w-]+[/\\](?:input|include)[/\\]"
-# What clang prints for `search_list_options`.
-_ABSENT_DIR = r'(?m)^ignoring nonexistent directory "(.*)"'
-_SEARCH_LIST = r'(?ms)^#include "\.\.\." search starts here:$(.*?)^End of search list\.\n'
-_REMARK = r"(?m)^(?:clang -cc1 version|ignoring \w+ directory|  as it is a non-system directory) .*\n"
 
 
 class Hiprtc(Backend):
@@ -33,15 +30,14 @@ class Hiprtc(Backend):
     crash_hint = "check the target, since HIPRTC crashes on one that it does not know"
 
     def implicit_dirs(self, log: str) -> list[str]:
-        if search_list := re.search(_SEARCH_LIST, log):
-            # clang does not say where an absent directory would come, so each counts as the first.
-            dirs = re.findall(_ABSENT_DIR, log) + re.findall(r"(?m)^ (.+)", search_list[1])
-            return [each for each in dict.fromkeys(dirs) if not re.search(_TEMPORARY_DIR, each + "/")]
+        if (dirs := read_search_list(log)) is not None:
+            return [each for each in dirs if not re.search(_TEMPORARY_DIR, each + "/")]
         listed = os.pathsep.join(os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
         return [*filter(None, listed.split(os.pathsep)), "/usr/local/include", "/usr/include"]
 
-    def implicit_options(self) -> list[str]:
-        return [os.environ.get(f"HIPRTC_{step}_OPTIONS_APPEND", "") for step in ("COMPILE", "LINK")]
+    def options_to_track(self) -> list[str]:
+        implicit = (os.environ.get(f"HIPRTC_{step}_OPTIONS_APPEND", "") for step in ("COMPILE", "LINK"))
+        return [*self.request.job.options, *implicit]
 
     def choose_target(self, library: LibraryInfo) -> Target:
         return Target(self.request.arch, self.request.job.output)
@@ -71,7 +67,7 @@ class Hiprtc(Backend):
         return Trace([path for path in paths if not path.startswith(temporary)], None)
 
     def clean_log(self, log: str) -> str:
-        log = re.sub(_REMARK, "", re.sub(_SEARCH_LIST, "", log))
+        log = without_search_list(log)
         return re.sub(_TEMPORARY_DIR, "", log) if "comgr-" in log else log
 
     def wrong_kernel_names(self, log: str) -> list[str]:

@@ -3,12 +3,14 @@
 import os
 import re
 
+from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.resolver import BESIDE_SOURCE, SearchPath
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.source_files import HEADERS_DIR, SOURCE_NAME, publish_sources
+from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
-from cudasnap._request import Request
+from cudasnap._request import KernelRecord, Request
 from cudasnap._signature.probe import PROBE_SOURCE, KernelProbe
 
 QUOTED_NAME = r'(?m)(^[ \t]*+#[ \t]*+include|__has_include[ \t]*+\()[ \t]*+"([^"\n]+)"'
@@ -46,36 +48,34 @@ class Texts:
         self.standing_for_files: set[bytes] = set()
 
 
-class Backend:
-    """One compiler, bound to one request.
+class Compiled:
+    """A result.
 
     Attributes:
-        trace_options: The options that make it list the headers it reads in `protocol.TRACE_FILE`.
-        trace_option_words: Words in a failed compile's log which show that it refused those options.
-        search_list_options: Those that make it print where it looks for headers, if that is not known.
-        reports_read_failures: Whether a compile fails when a header cannot be read, and does not go on.
-        crash_hint: The next step if it crashes.
-        source_dir: The directory that the binary gives for a source with no name, with a slash at its end.
-        headers_dir: The same for the headers in memory.
-        other_files: The files besides the headers that the result rests on.
+        record: What the cache would hold.
+        reason_not_to_store: Why it must not hold it, or None.
     """
 
-    trace_options: tuple[bytes, ...]
-    trace_option_words: tuple[str, ...]
-    search_list_options: tuple[bytes, ...]
-    reports_read_failures: bool
+    def __init__(self, record: KernelRecord, reason_not_to_store: str | None) -> None:
+        self.record = record
+        self.reason_not_to_store = reason_not_to_store
+
+
+class Tool:
+    """A compiler or the linker, bound to one request. This is all that the cache needs of it.
+
+    Attributes:
+        crash_hint: The next step if it crashes.
+    """
+
     crash_hint: str
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.source_dir, self.headers_dir = "", ""
-        self.other_files: list[str] = []
 
-    def prepare_files(self) -> None:
-        """Before a run, write any file that it needs, and set `other_files`."""
-        if self.request.has_debug_info and (published := publish_sources(self.request.job)):
-            directory, self.other_files = published
-            self.source_dir, self.headers_dir = (os.path.join(directory, *s, "") for s in ((), [HEADERS_DIR]))
+    def run_once(self, compiler: PooledCompiler, cancellation: Cancellation) -> Compiled:
+        """The result of a tool that reads no headers. A `Backend` is run by `attempts` instead."""
+        raise NotImplementedError
 
     def search_path(self, include_dirs: list[str], implicit_dirs: list[str] | None = None) -> SearchPath:
         """`implicit_dirs` are those of a run. The default is what is known without one."""
@@ -88,11 +88,47 @@ class Backend:
 
     def implicit_dirs(self, log: str) -> list[str]:
         """Where the compiler looks for headers without being told, by its log if that has the list."""
-        raise NotImplementedError
+        return []
 
-    def implicit_options(self) -> list[str]:
-        """The options that it takes from the environment."""
-        raise NotImplementedError
+
+class Backend(Tool):
+    """A compiler of source code.
+
+    Attributes:
+        trace_options: The options that make it list the headers it reads in `protocol.TRACE_FILE`.
+        trace_option_words: Words in a failed compile's log which show that it refused those options.
+        search_list_options: Those that make it print where it looks for headers, if that is not known.
+        reports_read_failures: Whether a compile fails when a header cannot be read, and does not go on.
+        unlisted_includes: The headers that it reads ahead of every source.
+        source_dir: The directory that the binary gives for a source with no name, with a slash at its end.
+        headers_dir: The same for the headers in memory.
+        other_files: The files besides the headers that the result rests on.
+    """
+
+    trace_options: tuple[bytes, ...]
+    trace_option_words: tuple[str, ...]
+    search_list_options: tuple[bytes, ...]
+    reports_read_failures: bool
+    unlisted_includes: tuple[str, ...] = ()
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.source_dir, self.headers_dir = "", ""
+        self.other_files: list[str] = []
+
+    def prepare_files(self) -> None:
+        """Before a run, write any file that it needs, and set `other_files`."""
+        if self.request.has_debug_info and (published := publish_sources(self.request.job)):
+            directory, self.other_files = published
+            self.source_dir, self.headers_dir = (os.path.join(directory, *s, "") for s in ((), [HEADERS_DIR]))
+
+    def users_options(self) -> list[str]:
+        """The job's options, as the compiler is given them."""
+        return list(self.request.job.options)
+
+    def options_to_track(self) -> list[str]:
+        """Those of the job's and the environment's options that may name a file which we do not watch."""
+        return list(self.request.job.options)
 
     def choose_target(self, library: LibraryInfo) -> Target:
         """Raises CompileError if the compiler does not have the request's target."""

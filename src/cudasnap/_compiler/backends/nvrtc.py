@@ -6,6 +6,7 @@ import re
 from codecs import BOM_UTF8
 
 from cudasnap._compiler.backends.interface import QUOTED_NAME, Backend, Target, Texts
+from cudasnap._compiler.backends.targets import choose_target, unknown_target
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes
@@ -13,7 +14,6 @@ from cudasnap._compiler.paths import spelling_for_compiler
 from cudasnap._compiler.source_files import SOURCE_NAME
 from cudasnap._compiler.workers.protocol import TRACE_FILE, LibraryInfo
 from cudasnap._job import option_name
-from cudasnap.errors import ArgumentHint, CompileError
 
 # NVRTC looks for a quoted include beside the text that has it. Text that has a bare name would search the
 # working directory, so ours is in a directory that does not exist. `--no-source-include` would also stop a
@@ -21,7 +21,6 @@ from cudasnap.errors import ArgumentHint, CompileError
 _SOURCE_DIR = "<cudasnap>/"
 _HEADERS_DIR = "<headers>/"  # apart, or a header named kernel.cu would be taken for the source
 
-_SUFFIXES = "the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+"
 _CXX17_BY_DEFAULT_SINCE, _OWN_CACHE_SINCE = (12, 0), (12, 9)
 _OUTPUT_CALLS = {"binary": "GetCUBIN", "ptx": "GetPTX", "ltoir": "GetLTOIR"}
 # NVRTC appends a text of this name, which holds the kernel names. It is the last line of a whole trace.
@@ -39,22 +38,8 @@ class Nvrtc(Backend):
     reports_read_failures = False
     crash_hint = "if memory ran out, use fewer workers; otherwise try another release of NVRTC"
 
-    def implicit_dirs(self, log: str) -> list[str]:
-        return []
-
-    def implicit_options(self) -> list[str]:
-        return []
-
     def choose_target(self, library: LibraryInfo) -> Target:
-        """A GPU that is newer than this NVRTC gets PTX for an earlier one."""
-        arch, output = self.request.arch, self.request.job.output
-        number = _number_of(arch)
-        if number in library.targets:
-            return Target(arch, output)
-        if not self.request.follows_device or number < library.targets[0]:
-            raise self._unknown_target(library)
-        earlier = max(target for target in library.targets if target < number)
-        return Target(f"sm_{earlier}", "ptx" if output == "binary" else output)
+        return choose_target(self.request, library)
 
     def target_options(self, library: LibraryInfo, target: Target) -> list[str]:
         given = set(map(option_name, self.request.job.options))
@@ -129,33 +114,7 @@ class Nvrtc(Backend):
 
     def check_target_was_accepted(self, library: LibraryInfo, log: str) -> None:
         if "--nv_arch" in log or "invalid value for --gpu-architecture" in log:
-            raise self._unknown_target(library)
-
-    def _unknown_target(self, library: LibraryInfo) -> CompileError:
-        from cudasnap._catalog.advice import nvrtc_install_command
-        from cudasnap._catalog.releases import release_for_target
-        from cudasnap._model.messages import installer
-
-        number = _number_of(self.request.arch)
-        hint: str
-        if number in library.targets:
-            hint = ArgumentHint("pass ", "arch", f"sm_{number}", f"; {_SUFFIXES}")
-        elif release := release_for_target(number):
-            snapshot = self.request.snapshot()
-            command = nvrtc_install_command(release, installer(snapshot), snapshot.platform)
-            hint = ArgumentHint(f"CUDA {release} has it: {command}, and pass ", "cuda", str(release))
-        else:
-            hint = "check the number; a newer GPU needs a newer CUDA, or PTX for one of these targets"
-        major, minor = library.release
-        return CompileError(
-            f"NVRTC {major}.{minor} ({self.request.compiler.path}) cannot compile for {self.request.arch}",
-            hint,
-            [f"  it has {', '.join(f'sm_{target}' for target in library.targets)}"],
-        )
-
-
-def _number_of(arch: str) -> int:
-    return int(arch.strip("sm_af"))
+            raise unknown_target(self.request, library)
 
 
 def _with_full_names(name: str, text: str, full_names: dict[str, str]) -> str:

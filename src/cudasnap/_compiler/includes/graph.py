@@ -79,6 +79,8 @@ class IncludeGraph:
                 self.paths_by_name.setdefault(name, set()).add(match.path)
             if match.path is not None and self._follows(match.path):
                 self.resolver.add_search(start, name, match.skip, read=True)
+            elif name in self._in_memory:  # the absence of a neighbour has let the one in memory win
+                self.resolver.add_search(start, name, match.skip, read=False)
             else:
                 self.not_followed.append(match)
 
@@ -123,7 +125,8 @@ class IncludeGraph:
 
     def _matches(self, start: int, name: str, is_next: bool) -> Iterator[Match]:
         """The first match. Where `_next` resumes is not known, so for it every match and the final miss."""
-        if name in self._in_memory and not is_next:
+        may_be_shadowed = start >= 0 and self.resolver.path.neighbours_come_first
+        if name in self._in_memory and not (is_next or may_be_shadowed):
             return
         for skip in count():
             path = self.resolver.find(start, name, skip)

@@ -49,11 +49,20 @@ class SearchPath:
     Attributes:
         dirs: All of them in order, those that the compiler searches without being told included.
         source_dir: The directory of the source, or None for text that has no name.
+        neighbours_come_first: Whether a header's neighbour wins over a header in memory of the same name.
     """
 
-    def __init__(self, dirs: list[str], toolkit_dirs: list[str], source_dir: str | None = None) -> None:
+    def __init__(
+        self,
+        dirs: list[str],
+        toolkit_dirs: list[str],
+        source_dir: str | None = None,
+        *,
+        neighbours_come_first: bool = False,
+    ) -> None:
         self.dirs = dirs
         self.source_dir = source_dir
+        self.neighbours_come_first = neighbours_come_first
         self._toolkit_prefixes = tuple(os.path.join(directory, "") for directory in toolkit_dirs)
         # Debian's toolkit is /usr/include, and a library of the user's may lie inside that.
         users_prefixes = (os.path.join(directory, "") for directory in dirs if directory not in toolkit_dirs)

@@ -5,24 +5,30 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
+from cudasnap._compiler.workers.libraries import load_library
 from cudasnap._compiler.workers.protocol import Failure, LibraryInfo, Message, Task
-from cudasnap._compiler.workers.rtc import RtcLibrary, stack_size
+from cudasnap._compiler.workers.rtc import stack_size
 from cudasnap._dlopen import loaded_path
 from cudasnap._entry import CompilerRecord
+
+if TYPE_CHECKING:
+    from cudasnap._compiler.workers.libraries import Library
 
 _Result = TypeVar("_Result")
 
 # A library cannot be unloaded, so each path keeps the build that was first loaded from it.
-_libraries: dict[str, RtcLibrary] = {}
+_libraries: "dict[str, Library]" = {}
 # NVRTC parses one source at a time in a process anyway. A forked child has its own lock.
 _locks: dict[int, threading.Lock] = {}
 
 
 class InProcessCompiler:
     """It has the methods of a `Worker`. A compile here cannot be stopped, so a cancelled one runs on."""
+
+    is_in_process = True
 
     def __init__(self, kind: str, compiler: CompilerRecord) -> None:
         self._kind, self._compiler = kind, compiler
@@ -33,11 +39,11 @@ class InProcessCompiler:
     def run(self, task: Task, cancellation: Cancellation) -> Message:
         return _call_in_thread(lambda: self._library().run(task), cancellation)
 
-    def _library(self) -> RtcLibrary:
+    def _library(self) -> "Library":
         path = self._compiler.path
         if path not in _libraries:
             is_outdated = loaded_path(path) is not None and _was_replaced(path)
-            library = RtcLibrary(self._kind, path, self._compiler.builtins)
+            library = load_library(self._kind, path, self._compiler.builtins)
             if is_outdated:  # opening the path again gave back the old code
                 library.info.identity = None
             _libraries[path] = library

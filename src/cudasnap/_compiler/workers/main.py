@@ -9,12 +9,15 @@ import os
 import sys
 
 from cudasnap._compiler.workers import protocol
+from cudasnap._compiler.workers.libraries import load_library
 from cudasnap._compiler.workers.protocol import CompileTask, Failure, UnpackTask
-from cudasnap._compiler.workers.rtc import RtcLibrary, stack_size
+from cudasnap._compiler.workers.rtc import stack_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+
+    from cudasnap._compiler.workers.libraries import Library
 
 IDLE_SECONDS = 5
 # Precompiled headers work only in the process that made them, so a worker that has some waits longer.
@@ -95,7 +98,7 @@ def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins:
 
 def _replies(tasks: int, prefix: str, path: str, builtins: str) -> "Iterator[protocol.Message]":
     try:
-        library = RtcLibrary(prefix, path, builtins or None, watch_files=True)
+        library = load_library(prefix, path, builtins or None, watch_files=True)
     except Failure as failure:
         yield failure
         return
@@ -104,16 +107,16 @@ def _replies(tasks: int, prefix: str, path: str, builtins: str) -> "Iterator[pro
     while protocol.wait_ready(tasks, IDLE_SECONDS_WITH_PCH if _pch_dirs else IDLE_SECONDS):
         size = int.from_bytes(protocol.read_exactly(tasks, protocol.LENGTH_SIZE), "little")
         task = protocol.unpack(protocol.read_exactly(tasks, size))
-        assert isinstance(task, CompileTask | UnpackTask)
+        assert isinstance(task, protocol.Task)
         yield _run(library, task)
 
 
-def _run(library: RtcLibrary, task: protocol.Task) -> protocol.Message:
-    if isinstance(task, CompileTask):
+def _run(library: "Library", task: protocol.Task) -> protocol.Message:
+    if not isinstance(task, UnpackTask):
         _change_dir(task.working_dir)
-        if task.pch_dir:
-            _pch_dirs.difference_update([each for each in _pch_dirs if not os.path.exists(each)])
-            _pch_dirs.add(task.pch_dir)
+    if isinstance(task, CompileTask) and task.pch_dir:
+        _pch_dirs.difference_update([each for each in _pch_dirs if not os.path.exists(each)])
+        _pch_dirs.add(task.pch_dir)
     try:
         return library.run(task)
     except Failure as failure:

@@ -15,12 +15,15 @@ from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.workers.process import find_interpreters
 from cudasnap._compiler.workers.protocol import LibraryInfo
 from cudasnap._compiler.workers.worker import NotAWorkerError, Worker
-from cudasnap._request import Request
+from cudasnap._request import NVCC, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudasnap._compiler.pch import PchSet
     from cudasnap._compiler.workers.in_process import InProcessCompiler
+    from cudasnap._compiler.workers.nvcc import NvccRunner
+
+    Runner = Worker | InProcessCompiler | NvccRunner
 
 MAX_DEFAULT_SIZE = 16  # each worker can take several hundred megabytes
 
@@ -37,7 +40,7 @@ class PooledCompiler:
 
     info: LibraryInfo  # set by `borrow`
 
-    def __init__(self, runner: "Worker | InProcessCompiler", setting: object) -> None:
+    def __init__(self, runner: "Runner", setting: object) -> None:
         self.runner = runner
         self.setting = setting
         self.borrower: int | None = None
@@ -48,12 +51,13 @@ class PooledCompiler:
         return isinstance(self.runner, Worker)
 
     @property
-    def has_own_stderr(self) -> bool:
-        return self.is_worker
+    def is_in_process(self) -> bool:
+        return self.runner.is_in_process
 
     def is_usable(self) -> bool:
         if not isinstance(self.runner, Worker):
-            return not _usable_interpreters()  # or a passing limit on processes kept a worker from starting
+            # A passing limit on processes may have kept a worker from starting.
+            return not (self.is_in_process and _usable_interpreters())
         return self.runner.process.has_its_pipes() and self.runner.process.poll() is None
 
     def stop(self) -> None:
@@ -180,7 +184,11 @@ def _setting(request: Request) -> object:
     return compiler.path, compiler.identity, compiler.builtins, user, dict(os.environ)
 
 
-def _start_runner(request: Request) -> "Worker | InProcessCompiler":
+def _start_runner(request: Request) -> "Runner":
+    if request.kind is NVCC:
+        from cudasnap._compiler.workers.nvcc import NvccRunner
+
+        return NvccRunner(request.compiler)
     for interpreter in _usable_interpreters():
         try:
             return Worker(interpreter, request.kind.name, request.compiler)

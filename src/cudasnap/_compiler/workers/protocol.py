@@ -80,6 +80,29 @@ class CompileTask:
         self.wants_ptx = wants_ptx
 
 
+class LinkTask:
+    """One run of the linker. The reply is a `CompileReply`.
+
+    Attributes:
+        inputs: The nvJitLinkInputType, the name and the content of each.
+        options, output_call, working_dir, logs_stderr: As for a `CompileTask`.
+    """
+
+    def __init__(
+        self,
+        inputs: list[tuple[int, bytes, bytes]],
+        options: list[bytes],
+        output_call: str,
+        working_dir: bytes,
+        logs_stderr: bool,
+    ) -> None:
+        self.inputs = inputs
+        self.options = options
+        self.output_call = output_call
+        self.working_dir = working_dir
+        self.logs_stderr = logs_stderr
+
+
 class CompileReply:
     """What a run of the compiler gave.
 
@@ -124,8 +147,8 @@ class Failure(Exception):
         self.hint = hint
 
 
-Task = CompileTask | UnpackTask
-Message = LibraryInfo | CompileTask | CompileReply | UnpackTask | Done | Failure
+Task = CompileTask | LinkTask | UnpackTask
+Message = LibraryInfo | Task | CompileReply | Done | Failure
 _CLASSES = {kind.__name__: kind for kind in Message.__args__}
 
 

@@ -6,7 +6,7 @@ takes to compile. A worker imports this module, so it imports only what such a p
 
 import os
 import sys
-from ctypes import Array, byref, c_char_p, c_int, c_size_t, c_void_p, create_string_buffer
+from ctypes import CDLL, Array, byref, c_char_p, c_int, c_size_t, c_void_p, create_string_buffer
 
 from cudasnap._compiler.workers.file_watch import FileWatch
 from cudasnap._compiler.workers.protocol import (
@@ -41,6 +41,21 @@ def stack_size() -> int:
     return min([256, *(max(limit >> 25, 8) for limit in limits if limit != resource.RLIM_INFINITY)]) << 20
 
 
+def open_compiler(path: str, builtins: str | None) -> tuple[CDLL, str | None]:
+    """The loaded library, and its exact build unless the file changed meanwhile. Raises Failure."""
+    try:
+        identity = read_library_build(path).identity
+        # NVRTC opens its builtins by name, and the 13.0 wheel has no run path to find them by.
+        if builtins:
+            open_library(builtins)
+        library = open_library(path)
+        # An upgrade may replace the file at any moment, and no kernel may be stored as another build's.
+        return library, identity if read_library_build(path).identity == identity else None
+    except Exception as error:  # a worker imports the class of a LoadError only when there is one
+        message = getattr(error, "message", f"cannot load {path}: {error}")
+        raise Failure(message, getattr(error, "hint", "reinstall it")) from None
+
+
 class RtcLibrary:
     """One loaded compiler. Its methods raise `Failure`.
 
@@ -50,17 +65,7 @@ class RtcLibrary:
 
     def __init__(self, prefix: str, path: str, builtins: str | None, *, watch_files: bool = False) -> None:
         self._prefix, self._path = prefix, path
-        try:
-            identity = read_library_build(path).identity
-            # NVRTC opens its builtins by name, and the 13.0 wheel has no run path to find them by.
-            if builtins:
-                open_library(builtins)
-            self._library = open_library(path)
-            # An upgrade may replace the file at any moment, and no kernel may be stored as another build's.
-            is_sure = read_library_build(path).identity == identity
-        except Exception as error:  # a worker imports the class of a LoadError only when there is one
-            message = getattr(error, "message", f"cannot load {path}: {error}")
-            raise Failure(message, getattr(error, "hint", "reinstall it")) from None
+        self._library, identity = open_compiler(path, builtins)
         if not self._has("CompileProgram"):
             hint = f"rtc_path takes the lib{prefix} shared library itself"
             raise Failure(f"{path} is not {prefix.upper()}: it has no compiler", hint)
@@ -69,13 +74,14 @@ class RtcLibrary:
         self._call("Version", byref(major), byref(minor))
         self._check_builtins(builtins, major.value, minor.value)
         self.info = LibraryInfo(
-            identity if is_sure else None,
+            identity,
             (major.value, minor.value),
             self._targets() if self._has("GetSupportedArchs") else [],
             self._has("InstallBundledHeaders"),
         )
 
     def run(self, task: Task) -> CompileReply | Done:
+        assert isinstance(task, CompileTask | UnpackTask)
         try:
             return self._unpack_headers(task) if isinstance(task, UnpackTask) else self._compile(task)
         except OSError as error:
@@ -132,8 +138,8 @@ class RtcLibrary:
 
     def _run_traced(self, program: c_void_p, task: CompileTask, reply: CompileReply) -> int:
         """Compile, and put the evidence of what was read in `reply`. Returns the compiler's status."""
-        trace = _TraceFile()
-        printed = _TraceFile() if task.logs_stderr else None
+        trace = TraceFile()
+        printed = TraceFile() if task.logs_stderr else None
         try:
             if printed:
                 printed.replace_stderr()
@@ -202,7 +208,7 @@ def _require_spare_descriptors() -> None:
             os.close(descriptor)
 
 
-class _TraceFile:
+class TraceFile:
     """A file for the compiler to write. `path` is empty if there is nowhere to put one."""
 
     def __init__(self) -> None:

@@ -41,6 +41,8 @@ class Worker:
             interrupted, the worker must not get another task, which would receive this one's result.
     """
 
+    is_in_process = False
+
     def __init__(self, interpreter: str, kind: str, compiler: CompilerRecord) -> None:
         self.interpreter = interpreter
         self.owes_a_reply = False
