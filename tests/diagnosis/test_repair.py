@@ -62,6 +62,14 @@ def test_nothing_is_removed_while_its_replacement_cannot_be_had(lab):
     assert lab.versions() == before
 
 
+@pytest.mark.parametrize("setting", ["target = elsewhere", "user = true"])
+def test_a_pip_that_is_set_to_install_elsewhere_is_not_run(lab, setting):
+    (lab.prefix / "pip.conf").write_text(f"[install]\n{setting}\n")
+    done = lab.check("--fix", "--yes", env={"PIP_CONFIG_FILE": None})
+    assert f"pip config unset install.{setting.split()[0]}" in done.stderr
+    assert done.returncode == 1 and "running" not in done.stderr
+
+
 def test_a_read_only_environment_is_not_repaired(lab):
     without_privilege = []
     if os.getuid() == 0:

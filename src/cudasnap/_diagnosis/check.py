@@ -87,7 +87,7 @@ def check(
         verdicts=tuple(judgement.verdict for judgement in judgements),
         findings=tuple(cause.as_finding() for cause in (*errors, *notes)),
         repair=plan_repair(errors, scene.frameworks, scene.installed),
-        optional=plan_repair(notes, scene.frameworks, scene.installed),
+        optional=plan_repair(notes, scene.frameworks, scene.installed, is_optional=True),
         steps=tuple(step for judgement in judgements for step in judgement.steps()),
         id=scene.snapshot.id,
         problems=scene.snapshot.problems,

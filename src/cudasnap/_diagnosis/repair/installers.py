@@ -1,6 +1,7 @@
 """The installer that owns an environment, and the project that locks it."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 from packaging.requirements import Requirement
 
@@ -18,6 +20,7 @@ Command = tuple[str, ...]
 
 # Each of these would send an installer's work to another place than the environment.
 _REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "PYTHONPATH")
+_REDIRECTING_SETTING = re.compile(r"(?m)^((?:global|install)\.(?:target|prefix|root|user))='(.+)'")
 _TRUE = ("1", "true", "yes", "on")
 _PIP_WITH_DRY_RUN = Requirement("pip>=22.2")
 
@@ -32,9 +35,8 @@ class WheelInstaller:
         python = self._environment.python
         own = [package for package in installed.packages.values() if package.is_in_environment]
         pip = installed.packages.get("pip")
-        by_uv = _was_made_by_uv(self._environment) or sum(each.installer == "uv" for each in own) * 2 > len(
-            own
-        )
+        is_mostly_by_uv = sum(package.installer == "uv" for package in own) * 2 > len(own)
+        by_uv = is_mostly_by_uv or _was_made_by_uv(self._environment)
         uv = "uv" if shutil.which("uv") else os.environ.get("UV")  # `uv run` sets it
         self._is_uv = bool(by_uv or not pip) if uv else by_uv and not pip and not shutil.which("pip")
         self._has_dry_run = self._is_uv or (pip is not None and pip.satisfies(_PIP_WITH_DRY_RUN))
@@ -66,11 +68,9 @@ class WheelInstaller:
         """pip neither removes nor writes over a link that leads nowhere, as those into a cleaned cache do."""
         paths = (path for package in self._changing for path in package.files)
         links = [path for path in paths if os.path.islink(path) and not os.path.exists(path)]
-        return (
-            [(shutil.which("rm", path=os.defpath) or "rm", *links)]
-            if links and not self._is_uv and sys.platform != "win32"
-            else []
-        )
+        if not links or self._is_uv or sys.platform == "win32":
+            return []
+        return [(shutil.which("rm", path=os.defpath) or "rm", *links)]
 
     def remove(self, names: Sequence[str]) -> Command:
         return self._command("uninstall", *(() if self._is_uv else ("--yes",)), *names)
@@ -91,12 +91,30 @@ class WheelInstaller:
         in_use = [site for site in environment.sites if site in holding_packages]
         if not sites and not any(os.access(site, os.W_OK) for site in in_use):
             sites = in_use
-        return _unwritable(sites)
+        return _unwritable(sites) or self._redirection()
+
+    def _redirection(self) -> str | None:
+        """A setting in pip's files that would send the packages elsewhere. No variable can cancel one."""
+        if self._is_uv or self.preparation:
+            return None
+        try:
+            settings = _run(
+                (*self._program, "config", "list"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        except OSError:
+            return None
+        for name, value in _REDIRECTING_SETTING.findall(os.fsdecode(settings.stdout)):
+            if not name.endswith(".user") or (value.lower() in _TRUE and not self._is_for_user):
+                return f"pip is set to install elsewhere: run `pip config unset {name}`"
+        return None
+
+    @property
+    def _is_for_user(self) -> bool:
+        return any(package.site == self._environment.user_site for package in self._changing)
 
     def _command(self, verb: str, *arguments: str) -> Command:
         aim: Command = ("--python", self._environment.python) if self._is_uv else ()
-        is_users = any(package.site == self._environment.user_site for package in self._changing)
-        if is_users and verb == "install" and not self._is_uv:
+        if self._is_for_user and verb == "install" and not self._is_uv:
             aim = ("--user",)  # or else pip moves them to the system's directory, if it can write there
         return (*self._program, verb, *aim, *arguments)
 
@@ -108,9 +126,8 @@ class CondaInstaller:
         programs = (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
         self._program = next((each for each in programs if each and shutil.which(each)), "conda")
         self._is_own = environment.is_conda
-        self._prefix = (
-            environment.prefix if self._is_own else os.environ.get("CONDA_PREFIX", environment.prefix)
-        )
+        active = os.environ.get("CONDA_PREFIX", environment.prefix)
+        self._prefix = environment.prefix if self._is_own else active
 
     def install(self, specs: Sequence[str]) -> Command:
         return self._command("install", "-c", "conda-forge", "--freeze-installed", *specs)
@@ -125,9 +142,7 @@ class CondaInstaller:
 
     def obstacle(self) -> str | None:
         if not self._is_own:
-            return (
-                f"the conda packages are in {self._prefix}, which is another environment: run this yourself"
-            )
+            return f"{self._prefix} is another environment than this Python's: run the repair yourself"
         return _unwritable([self._prefix])
 
     def _command(self, verb: str, *arguments: str) -> Command:
@@ -189,5 +204,11 @@ def shell_line(command: Sequence[str]) -> str:
 
 def run_command(command: Sequence[str]) -> int:
     """Run one command of a repair, with its output on stderr. Raises OSError if it cannot start."""
+    return _run(command, stdout=sys.stderr).returncode
+
+
+def _run(
+    command: Sequence[str], stdout: int | IO[Any], stderr: int | None = None
+) -> subprocess.CompletedProcess[bytes]:
     env = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-    return subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode
+    return subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)

@@ -38,8 +38,14 @@ def respect_pins(cause: Cause, frameworks: Sequence[Framework]) -> Cause:
     return cause
 
 
-def plan_repair(causes: Sequence[Cause], frameworks: Sequence[Framework], installed: Installed) -> Repair:
-    """`causes` have been through `respect_pins`."""
+def plan_repair(
+    causes: Sequence[Cause],
+    frameworks: Sequence[Framework],
+    installed: Installed,
+    *,
+    is_optional: bool = False,
+) -> Repair:
+    """`causes` have been through `respect_pins`. An optional repair is never run, so it has no obstacle."""
     changes = [cause.change for cause in causes]
     remove = _unique(name for change in changes for name in change.remove)
     wanted = _merged((each for change in changes for each in change.install), frameworks, installed)
@@ -57,7 +63,7 @@ def plan_repair(causes: Sequence[Cause], frameworks: Sequence[Framework], instal
         conda = installers.CondaInstaller(installed.environment)
         commands += [conda.install(conda_install)] if conda_install else []
         commands += conda.restore(conda_restore) if conda_restore else []
-        obstacle = conda.obstacle()
+        obstacle = None if is_optional else conda.obstacle()
     if remove or install or restore:
         restored = (canonical(Requirement(each).name) for each in restore)
         wheels = installers.WheelInstaller(installed, [*remove, *wanted, *restored])
@@ -69,7 +75,7 @@ def plan_repair(causes: Sequence[Cause], frameworks: Sequence[Framework], instal
         commands += [*wheels.preparation, *wheels.clear_links()]
         commands += [wheels.remove(remove), *installs] if remove else installs
         dry_runs = wheels.dry_runs(installs) if remove else ()
-        obstacle = obstacle or wheels.obstacle()
+        obstacle = None if is_optional else obstacle or wheels.obstacle()
     project = installers.project_advice(installed.environment, install, remove, conda_install)
     return Repair(tuple(commands), project, obstacle, dry_runs)
 
