@@ -4,8 +4,9 @@ import itertools
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
-from harness import Row, fresh, fresh_rows, interleaved
+from harness import Row, fresh, fresh_rows, interleaved, one_core
 
 from support import wheels
 
@@ -34,6 +35,32 @@ CUDA_CORE = """
 from cuda.core import Program, ProgramOptions
 {imports}
 Program({source}, "c++", ProgramOptions(arch="sm_90")).compile("cubin"{cache})
+"""
+# A caller and its callee as LTO IR, in the files that LINK_INPUTS names.
+MAKE_LINK_INPUTS = """
+import cudasnap, pathlib
+caller = "__device__ int twice(int); __global__ void k(int* x) { *x = twice(*x); }"
+for path, source in zip(LINK_INPUTS, (caller, "__device__ int twice(int x) { return 2 * x; }")):
+    pathlib.Path(path).write_bytes(cudasnap.compile(source, arch="sm_90", output="ltoir").binary)
+"""
+OUR_LINK = """
+import cudasnap
+assert cudasnap.link(LINK_INPUTS, arch="sm_90").binary
+"""
+CUDA_CORES_LINK = """
+from cuda.core import Linker, LinkerOptions, ObjectCode
+objects = [ObjectCode.from_ltoir(open(path, "rb").read()) for path in LINK_INPUTS]
+Linker(*objects, options=LinkerOptions(arch="sm_90", link_time_optimization=True)).link("cubin")
+"""
+WHOLE_FILE = f"""
+#include <cstdio>
+#include <vector>
+{SAXPY}
+int main() {{
+  std::vector<float> host(256);
+  saxpy<<<1, 256>>>(2, nullptr, nullptr, host.size());
+  std::puts(cudaGetErrorString(cudaDeviceSynchronize()));
+}}
 """
 LOOP = "[cudasnap.compile(s, 'total', arch=90) for s in sources]"
 # Each way to compile `sources` at once: the untimed setup, and the code.
@@ -81,6 +108,31 @@ def rows() -> Iterator[Row]:
         times = interleaved(partial(fresh, ours, env), partial(fresh, theirs, env), 21)
         yield Row(f"{work}, two cores", "cuda.core", *times, 3.5)
         yield from _cub_rows({**env, "PYTHONPATH": wheels.site(*wheels.CU13)})
+        yield _link_row(directory, env)
+        yield _nvcc_row(directory, {**env, "PYTHONPATH": wheels.site(*wheels.NVCC13)})
+
+
+def _link_row(directory: str, env: dict[str, object]) -> Row:
+    setup = f"LINK_INPUTS = {[f'{directory}/{name}.ltoir' for name in ('caller', 'callee')]}"
+    fresh(MAKE_LINK_INPUTS, env, setup)
+    with one_core():
+        times = interleaved(
+            partial(fresh, OUR_LINK, env, setup), partial(fresh, CUDA_CORES_LINK, env, setup), 21
+        )
+    return Row("Import and a cached `link`", "cuda.core's `Linker`", *times, 50)
+
+
+def _nvcc_row(directory: str, env: dict[str, object]) -> Row:
+    source = Path(directory, "app.cu")
+    source.write_text(WHOLE_FILE)
+    nvcc = next(wheels.site(*wheels.NVCC13).glob("nvidia/*/bin/nvcc"))
+    command = [str(nvcc), "-cubin", "-arch=sm_90", str(source), "-o", f"{directory}/app.cubin"]
+    setup = f"import pathlib, subprocess; source = pathlib.Path({str(source)!r})"
+    ours = "import cudasnap; cudasnap.compile(source, compiler='nvcc', arch='sm_90')['saxpy']"
+    theirs = f"subprocess.run({command}, check=True)"
+    with one_core():
+        times = interleaved(partial(fresh, ours, env, setup), partial(fresh, theirs, env, setup), 9)
+    return Row("Import and a cached nvcc compile", "nvcc", *times, 100)
 
 
 def _cub_rows(env: dict[str, object]) -> Iterator[Row]:

@@ -77,7 +77,8 @@ class Job:
             check_snapshot(snapshot, rtc_path)
         if isinstance(include_dirs, str | os.PathLike):
             include_dirs = [include_dirs]
-        flags, flag_dirs = _split_options(check_lines("options", options))
+        lines = check_lines("options", options)
+        flags, flag_dirs = _split_options(_join_values(lines) if compiler == "nvcc" else lines)
         directories = [check_path("include_dirs", path) for path in check_list("include_dirs", include_dirs)]
         names = check_lines("kernels", [kernels] if isinstance(kernels, str) else kernels)
         vars(self).update(
@@ -154,6 +155,17 @@ def bad_value(message: str, hint: str) -> ValueError:
     from cudasnap.errors import BadValueError
 
     return BadValueError(message, hint)
+
+
+def _join_values(options: list[str]) -> list[str]:
+    """Join each of nvcc's `-Xcompiler` and its kin to its value, which may look like an option of ours."""
+    joined, rest = [], map(str.strip, options)
+    for option in rest:
+        flag, _, value = option.partition(" ")
+        if (flag.startswith("-X") or flag.endswith("-options")) and "=" not in flag:
+            option = f"{flag}={value.strip() or next(rest, '')}"
+        joined.append(option)
+    return joined
 
 
 def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:

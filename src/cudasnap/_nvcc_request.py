@@ -7,7 +7,7 @@ from cudasnap._entry import Answers, CompilerRecord, encode
 from cudasnap._home import cuda_home
 from cudasnap._job import option_name
 from cudasnap._lookup import get_build_entry, require_found
-from cudasnap._request import NVCC, CompilerKind, Request
+from cudasnap._request import NVCC, CompilerKind, Request, cupy_include_dirs
 
 EXE = ".exe" if sys.platform == "win32" else ""
 HOST_COMPILER_OPTIONS = ("ccbin", "compiler-bindir")
@@ -19,7 +19,7 @@ class NvccRequest(Request):
 
     Attributes:
         root: That root.
-        last_dirs: The snapshot's include directories, for what the root lacks, such as CUTLASS.
+        last_dirs: The snapshot's and CuPy's include directories, for what the root lacks, such as CUTLASS.
         host_compiler: The name or the path of the compiler that nvcc runs as its preprocessor.
         host_compiler_paths: Each program of that name. The first may only be a wrapper of the next.
     """
@@ -41,7 +41,7 @@ class NvccRequest(Request):
             entry = given_entry(job.snapshot, job.cuda)
             require_found(entry, Answers.BUILD_SET)
             self.root = make_home(snapshot_of(entry)).root
-        self.last_dirs = Answers(entry.records).get_include_dirs()
+        self.last_dirs = [*Answers(entry.records).get_include_dirs(), *cupy_include_dirs(job)]
         self.host_compiler = self._name_host_compiler()
         self.host_compiler_paths = _find_programs(self.host_compiler)
         return CompilerRecord(os.path.join(self.root, "bin", "nvcc" + EXE), "", self.root, None, True, ())

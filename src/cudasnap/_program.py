@@ -179,7 +179,7 @@ class Program:
         if other is None:
             raise self._unknown_kernel(name)
         symbol = other._symbols[name]
-        if symbol.lowered in self._entries:
+        if symbol.lowered in self._entries or self._find_symbol(symbol.lowered):
             return self, symbol  # only its signature was missing
         if variables := other._variables.get(symbol.lowered):
             from cudasnap.errors import ArgumentHint, CompileError

@@ -119,8 +119,10 @@ def kind_of_file(rtc_path: str | None) -> CompilerKind | None:
     return next((kind for kind in _KINDS if name.startswith(kind.file_prefixes)), None)
 
 
-def _cupy_include_dirs() -> list[str]:
-    """The headers of the CuPy that `import` would give, if there is one."""
+def cupy_include_dirs(job: Job) -> list[str]:
+    """The headers of the CuPy that `import` would give, if there is one and the job includes anything."""
+    if "include" not in job.source and not job.options:
+        return []
     for entry in sys.path:
         if isinstance(entry, str) and os.access(path := os.path.join(entry, _CUPY_HEADERS), os.F_OK):
             return [os.path.abspath(path)]
@@ -253,6 +255,7 @@ class Request:
         arch: The target, such as "sm_90".
         follows_device: Whether a GPU chose the target, and not the caller.
         is_on_demand: Whether a program was asked for the job's one kernel, which it did not have.
+        checks_lto_ir: Whether it must be compiled to PTX too, to see which variables that kernel uses.
         has_debug_info: Whether the binary names the files that it came from.
         kind: NVRTC or HIPRTC. nvcc and nvJitLink each have a subclass.
         compiler: The library to compile with, and the toolkit's include directories.
@@ -266,6 +269,7 @@ class Request:
         self.arch = arch
         self.follows_device = follows_device
         self.is_on_demand = is_on_demand
+        self.checks_lto_ir = is_on_demand and job.output == "ltoir"
         self.has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
         self.kind = self._choose_kind()
         self._check_kind()
@@ -278,7 +282,7 @@ class Request:
                 self.check_has_pch(release)
         supplement_dirs = []
         if self.kind is NVRTC:
-            supplement_dirs = [_SUBSTITUTE_HEADERS, *_cupy_include_dirs(), _STANDARD_HEADERS]
+            supplement_dirs = [_SUBSTITUTE_HEADERS, *cupy_include_dirs(job), _STANDARD_HEADERS]
         self.supplement_dirs = [each for each in supplement_dirs if each not in job.include_dirs]
         self.include_dirs = self.include_dirs_with(self.bundle_dir())
         self.key = self._make_key()
@@ -312,14 +316,12 @@ class Request:
 
     def include_dirs_with(self, bundle: str | None) -> list[str]:
         bundled = [bundle, bundle + os.sep + "cccl"] if bundle else []
-        # The substitutes stand for headers of the toolkit, so they go ahead of it. The others go last.
-        toolkit_dirs = [
-            *self.supplement_dirs[:1],
-            *bundled,
-            *self.compiler.include_dirs,
-            *self.supplement_dirs,
-        ]
-        return list(dict.fromkeys([*self.job.include_dirs, *toolkit_dirs]))
+        toolkit_dirs = [*bundled, *self.compiler.include_dirs]
+        # The substitutes stand for headers of the toolkit, so they go ahead of it. The other supplements go
+        # last, unless the toolkit is Debian's: its directory has glibc's headers, which NVRTC cannot read.
+        has_glibc = any(directory.endswith("/usr/include") for directory in toolkit_dirs)
+        ahead = self.supplement_dirs if has_glibc else self.supplement_dirs[:1]
+        return list(dict.fromkeys([*self.job.include_dirs, *ahead, *toolkit_dirs, *self.supplement_dirs]))
 
     def key_with_dirs(self) -> bytes:
         """A second key that includes the source's path and the include directories.
@@ -428,6 +430,7 @@ class Request:
         groups = (
             job.kernels,
             job.options,
+            ["checked"] if self.checks_lto_ir else [],
             [field for header in job.headers for field in header],
             [os.environ.get(name, "") for name in self.kind.variables],
             [bucket_dir(HEADERS) or "", *self.include_dirs] if self.has_debug_info else [],

@@ -92,3 +92,25 @@ def test_what_hiprtc_cannot_do_is_refused(machine):
     assert 'no "ptx" output' in failure(machine, f"{SAXPY!r}, arch='gfx90a', output='ptx'")
     assert "cannot compile for sm_90" in failure(machine, "'', arch=90, rtc_path='libhiprtc.so'")
     assert failure(machine, "'', arch='gfx90a'").startswith("NotFoundError: library hiprtc")
+
+
+@pytest.mark.hip
+def test_a_file_finds_its_neighbour_and_its_kernels_need_no_naming(rocm):
+    source = """#include "pair.h"
+        __global__ void first(Pair p) {}
+        #define MAKE(T) extern "C" __global__ void made(T* x) {}
+        MAKE(float)
+        #if 0
+        __global__ void absent() {}
+        #endif
+        template <class T> __global__ void scale(T* x) {}
+    """
+    write(rocm.cwd, {"src/k.hip": source, "src/pair.h": "struct Pair { float x, y; };"})
+    script = """
+        program = cudasnap.compile(pathlib.Path("src/k.hip"), arch="gfx90a")
+        kernels = [*map(program.__getitem__, program), program["scale<int>"]]
+        result = [str(each.signature) for each in kernels], program.from_cache
+    """
+    signatures = ["void first(Pair p)", "void made(float*)", "void scale<int>(int* x)"]
+    assert [run(rocm, script), run(rocm, script)] == [[signatures, False], [signatures, True]]
+    assert "\nsrc/k.hip:2:9: error" in failure(rocm, "'\\nint x = ;', name='src/k.hip', arch='gfx90a'")

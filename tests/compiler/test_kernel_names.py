@@ -83,6 +83,25 @@ def test_kernels_under_an_if_or_made_by_a_macro_need_only_one_run(each, year):
 
 
 @releases
+def test_kernels_that_their_names_describe_get_no_probe(each):
+    source = """
+        static __global__ void hidden(const float* __restrict__ x, size_t n) {}
+        namespace { __global__ void unnamed(unsigned char** rows) {} }
+        __global__ void none() {}
+    """
+    script = f"""{RUNS}
+        program = cudasnap.compile({source!r}, arch=90)
+        result = [str(program[name].signature) for name in program], len(runs), b"cudasnap_" in program.binary
+    """
+    signatures = [
+        "void hidden(const float* x, unsigned long n)",
+        "void none()",
+        "void unnamed(unsigned char** rows)",
+    ]
+    assert run(each, script) == [signatures, 1, False]
+
+
+@releases
 def test_a_template_is_compiled_on_demand_and_cached(each):
     script = f"""
         import numpy, pickle
@@ -162,6 +181,23 @@ def test_an_instance_never_gets_a_second_copy_of_a_variable(each, declarations, 
         assert message is None
 
 
+@pytest.mark.parametrize("form", [{"output": "ltoir"}, {"options": ["-G"]}, {"options": ["-dc"]}])
+def test_variables_are_seen_in_every_form_of_code(cu13, form):
+    source = """
+        __device__ int count;
+        template <class T> __global__ void apart(T* x) { *x = 1; }
+        template <class T> __global__ void sharing(T* x) { asm("{\\n\\n}"); *x = count++; }
+        __global__ void last() { count++; }
+    """
+    script = f"""
+        cudasnap.compile({source!r}, "sharing<int>", arch=90, **{form})
+        program = cudasnap.compile({source!r}, arch=90, **{form})
+        result = [failure(program.__getitem__, name) for name in ("apart<int>", "sharing<int>")]
+    """
+    apart, sharing = run(cu13, script)
+    assert apart is None and "uses count" in sharing
+
+
 def test_an_instance_is_never_compiled_with_edited_headers(cu13):
     write(cu13.cwd, {"v.h": "#define VALUE 101"})
     script = """
@@ -190,6 +226,7 @@ def test_an_instance_is_never_compiled_with_edited_headers(cu13):
         ("_ZN2ns1tI1ALi3EEEvPT_S2_S1_", "ns::t<A, 3>(A*, A, A)"),
         ("_Z1kIJifEEvDpPT_", "k<int, float>(int*, float*)"),
         ("_Z1kI1GL4Mode1EEvNT_6ParamsE", "k<G, (Mode)1>(G::Params)"),
+        ("_Z1kIXadL_Z3dotPKvEEEvS1_", "k<&dot>(const void*)"),
         ("_ZN3VecC1Ef", "Vec::Vec(float)"),
         ("_ZNK3VecplERKS_", "Vec::operator+(const Vec&)"),
         ("_ZZ1uPiE3loc", "u::loc"),

@@ -76,6 +76,16 @@ def test_the_oldest_nvcc_of_the_wheels_works_too(machine):
     assert [status(machine, "#define VALUE 101")[1] for _ in "12"] == ["miss: there is no entry", "hit"]
 
 
+@pytest.mark.conda
+def test_cuda_12s_nvcc_from_conda_works_too(machine):
+    prefix = wheels.conda_prefix("cuda-version=12.9", "cuda-nvcc")
+    machine.env.update(CONDA_PREFIX=prefix, PATH=os.path.dirname(shutil.which("gcc")))
+    machine.use(*wheels.CU129)  # for nvJitLink
+    test_a_whole_file_has_its_kernels_and_templates_and_is_cached(machine)
+    test_a_batch_gives_objects_that_link(machine)
+    test_two_compiles_give_the_same_bytes(machine)
+
+
 def test_a_batch_gives_objects_that_link(nvcc):
     script = """
         caller = "__device__ int f(); namespace { __global__ void k(int* x, float2) { *x = f(); } }"
@@ -143,7 +153,8 @@ def test_the_host_compiler_and_its_headers_count(nvcc):
     write(nvcc.base / "system", {"host.h": "#define VALUE HOST + 2"})
     assert status(nvcc, start) == (202, f"miss: {nvcc.base}/system/host.h changed")
     assert status(nvcc, start, env={"NVCC_APPEND_FLAGS": "-Xcompiler -UHOST,-DHOST=300"})[0] == 302
-    named = {"options": ["-ccbin", shutil.which("g++"), "-DHOST=400", "-isystem", f"{nvcc.base}/system"]}
+    macro, system = ["-Xcompiler", "-DHOST=400"], ["-isystem", f"{nvcc.base}/system"]
+    named = {"options": ["-ccbin", shutil.which("g++"), *macro, *system, "-Xptxas -O2"]}
     assert [status(nvcc, start, **named) for _ in "12"] == [(402, "miss: there is no entry"), (402, "hit")]
 
 

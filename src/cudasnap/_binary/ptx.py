@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from cudasnap._binary.contents import Contents, DamagedError
 from cudasnap._signature.probe import PREFIX
 
-_ENTRY = r"\.entry\s+([^\s(){};]+)\s*(?:\(([^()]*)\))?[^{};]*([{;])"
+_ENTRY = re.compile(r"\.entry\s+([^\s(){};]+)\s*(?:\(([^()]*)\))?[^{};]*([{;])")
 _COMMENTS_AND_STRINGS = r'(?s)//[^\n]*|/\*.*?\*/|"[^"\n]*"'
 _WORD = r"[\w$]+"
 # A compiler starts each variable and each function at the start of a line.
@@ -46,11 +46,11 @@ def find_variables_used(
     variables = {name for name in texts if PREFIX not in name and counts(name)}
     if not variables:
         return {}
-    _, *pieces = re.split(_FUNCTION, text)
+    # A comment names the next kernel, and the sections of debug information name everything.
+    code = re.sub(_COMMENTS_AND_STRINGS, " ", re.sub(_VARIABLE, "", text))
+    _, *pieces = re.split(_FUNCTION, re.sub(r"\.section\s+\.debug[^{]*\{[^}]*", "", code))
     for name, piece in zip(pieces[::2], pieces[1::2], strict=True):
-        header, brace, body = piece.partition("\n{")
-        if brace and ";" not in header:  # or it is only a declaration
-            texts[name] = body.partition("\n\n}")[0]
+        texts[name] = texts.get(name, "") + piece  # a function may be declared before it is defined
     names_in = {name: texts.keys() & set(re.findall(_WORD, each)) for name, each in texts.items()}
     used = {}
     for kernel in kernels:
@@ -67,7 +67,7 @@ def find_variables_used(
 def _read(text: str) -> Contents:
     entries = {
         name: tuple(_size_of(each) for each in parameters.split(",") if each.strip())
-        for name, parameters, end in re.findall(_ENTRY, text)
+        for name, parameters, end in _ENTRY.findall(text)
         if end == "{"
     }
     words = (line.split() for line in text.replace(";", "\n").split("\n") if PREFIX in line)

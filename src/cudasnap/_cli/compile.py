@@ -74,7 +74,9 @@ def run(options: Namespace) -> int:
         raise BadValueError("a fatbin holds only code for NVIDIA GPUs", "give -o a directory")
     by_suffix = next((kind for kind, suffix in SUFFIXES.items() if out.endswith(suffix)), "binary")
     output = by_suffix if options.emit in (None, "fatbin") else options.emit
-    jobs = [_job(file, arch, output, options) for file in dict.fromkeys(options.files) for arch in targets]
+    # Each file is read once, since it may be a pipe.
+    per_file = [_job(file, output, options) for file in dict.fromkeys(options.files)]
+    jobs = [job._replace(arch=arch) for job in per_file for arch in targets]
     # The indexes of the jobs that go into each file that is written.
     size = len(targets) if as_fatbin else 1
     groups = [range(first, first + size) for first in range(0, len(jobs), size)]
@@ -123,14 +125,13 @@ def _fatbin_of(programs: list[Program]) -> bytes:
     )
 
 
-def _job(file: str, arch: str | None, output: str, options: Namespace) -> Job:
+def _job(file: str, output: str, options: Namespace) -> Job:
     try:
         return Job(
             Path(file),
             options.kernel,
             name=file,
             compiler=options.compiler,
-            arch=arch,
             output=output,  # type: ignore[arg-type]
             options=options.options,
             include_dirs=options.include_dirs,

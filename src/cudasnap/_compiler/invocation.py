@@ -14,7 +14,7 @@ from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
 from cudasnap._entry import digest, is_lasting
-from cudasnap._signature.probe import ABSENT, KernelProbe
+from cudasnap._signature.probe import ABSENT, PREFIX, KernelProbe
 
 
 class RunResult:
@@ -97,17 +97,20 @@ class Invocation:
             result = self._run(probes, self._target, with_signatures=False)
             for lowered, _ in result.symbols.values():
                 result.entries.pop(lowered, None)  # so that using the kernel tells why it has no probe
-        if b".global" in result.reply.ptx or b".const" in result.reply.ptx:
+        ptx = result.reply.ptx
+        if result.reply.ok and not ptx and self._backend.request.checks_lto_ir:
+            ptx = self._run(probes, Target(self._target.arch, "ptx"), with_signatures=False).reply.ptx
+        if _declares_variables(ptx):
             from cudasnap._compiler.variables import shared_variables
 
             kernels = [lowered for lowered, _ in result.symbols.values()]
-            result.variables = shared_variables(result.reply.ptx, kernels, self._users_texts())
+            result.variables = shared_variables(ptx, kernels, self._users_texts())
         return result
 
     def _run_unnamed(self) -> RunResult:
         from cudasnap._compiler.naming import Guess
 
-        guess = Guess(self._users_texts())
+        guess = Guess(self._users_texts(), binary_lists_kernels=self._backend.gives_ptx(self._target))
         result = self._run(guess.probes, self._target)
         is_complete = guess.is_complete and result.reply.ok
         if guess.probes and not result.reply.ok:
@@ -211,6 +214,12 @@ class Invocation:
                 text = text.replace(directory, directory.replace("\n", "\0"))
         lines = [line.removesuffix("\r").replace("\0", "\n") for line in text.removesuffix("\n").split("\n")]
         return self._backend.parse_trace(lines, self.texts)
+
+
+def _declares_variables(ptx: bytes) -> bool:
+    """A quick test, which spares most compiles a closer look."""
+    lines = (line for line in ptx.split(b"\n.")[1:] if PREFIX.encode() not in line.partition(b"\n")[0])
+    return any(b"global" in line[:24] or b"const" in line[:24] for line in lines)
 
 
 def _list_kernels(result: RunResult) -> dict[str, tuple[str, str]]:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from cudasnap._compiler.options import code_bytes
 from cudasnap._entry import HEADERS, digest, encode
 from cudasnap._job import Job
-from cudasnap._store import trees
 from cudasnap._store.publish import writable_bucket
 
 SOURCE_NAME = "kernel.cu"
@@ -31,6 +30,8 @@ def write_texts(directory: str, texts: dict[str, bytes]) -> None:
 
 def publish_sources(job: Job) -> tuple[str, list[str]] | None:
     """A directory in the cache that holds the job's text, and its files. None if the cache cannot hold it."""
+    from cudasnap._store import trees
+
     texts = {f"{HEADERS_DIR}/{name}": code_bytes(text) for name, text in job.headers if stays_inside(name)}
     if job.path is None:
         texts[SOURCE_NAME] = code_bytes(job.source)

@@ -72,8 +72,8 @@ def _unqualified(spelling: str) -> tuple[str, bool]:
 def has_only_builtins(lowered: str) -> bool:
     """Whether a kernel's mangled name says all that its probe would."""
     parameters = read_function(lowered)[1]
-    elements = (plain(split_element(each)[0]) for each in parameters or ())
-    return parameters is not None and all(each in BUILTINS.values() for each in elements)
+    elements = (split_element(each)[0] for each in parameters or ())
+    return parameters is not None and all(plain(x) in BUILTINS.values() or f"*{HOLE}" in x for x in elements)
 
 
 def read_symbol(lowered: str) -> tuple[str, dict[str, list[str]]]:
@@ -95,19 +95,23 @@ def read_function(lowered: str) -> tuple[str, list[str] | None]:
     The parameters are None for a variable, for an `extern "C"` function, and where one cannot be read. A name
     that cannot be read is returned as it is.
     """
-    reader = _Reader(without_module_prefix(lowered), casts_enums=True)
+    reader = _Reader(without_module_prefix(lowered), as_source=True)
     if not reader.take("_ZL?"):
         return reader.text, None
     try:
         name, template_arguments = reader.function_name()
     except ValueError:
         return lowered, None
-    # The compiler puts static things in a namespace of its own, which the source cannot name.
-    name = re.sub(rf"\b_INTERNAL_\w+::|{re.escape(ANONYMOUS)}::", "", name)
     try:
-        return name, reader.parameters(template_arguments)
+        return _nameable(name), list(map(_nameable, reader.parameters(template_arguments)))
     except ValueError:
-        return name, None
+        return _nameable(name), None
+
+
+def _nameable(spelling: str) -> str:
+    """The compiler puts static things in a namespace of its own, which the source cannot name."""
+    spelling = spelling.replace(f"{ANONYMOUS}::", "")
+    return re.sub(r"\b_INTERNAL_\w+::", "", spelling) if "_INTERNAL_" in spelling else spelling
 
 
 def spell(lowered: str) -> str:
@@ -119,9 +123,9 @@ def spell(lowered: str) -> str:
 class _Reader:
     """A recursive descent over a lowered name. Each method consumes one production and spells it."""
 
-    def __init__(self, text: str, *, casts_enums: bool = False) -> None:
+    def __init__(self, text: str, *, as_source: bool = False) -> None:
         self.text = text
-        self.casts_enums = casts_enums  # which a name needs, if it is to be given back to the compiler
+        self.as_source = as_source  # whether to spell enums and addresses so that a compiler accepts them
         self.at = 0
         self.seen: list[str] = []  # what `S_`, `S0_`... refer back to
         self.arguments_of: dict[str, list[str]] = {}
@@ -148,14 +152,20 @@ class _Reader:
     def function_name(self) -> tuple[str, list[list[str]]]:
         """The qualified name, and its template arguments."""
         if self.take("Z"):  # a static variable inside a function
-            function, template_arguments = self.function_name()
-            if not self.take("E"):
-                self.parameters(template_arguments)
-                self.expect("E")
-            return f"{function}::{self.function_name()[0]}", []
+            return f"{self.encoding()}::{self.function_name()[0]}", []
         name = self.nested_name() if self.take("N[rVK]*") else self.component("")
         self.seen.pop()  # only a type or a scope can be referred back to
         return plain(name), self.last_arguments
+
+    def encoding(self) -> str:
+        """The name of a function or a variable that is part of a longer name."""
+        outer = self.template_arguments
+        name, template_arguments = self.function_name()
+        if not self.take("E"):
+            self.parameters(template_arguments)
+            self.expect("E")
+        self.template_arguments = outer
+        return name
 
     def parameters(self, template_arguments: list[list[str]]) -> list[str]:
         self.template_arguments = template_arguments
@@ -251,10 +261,14 @@ class _Reader:
         """A template argument, or the members of a pack."""
         if self.take("J"):
             return self.arguments()
+        if self.as_source and self.take("XadL_Z"):
+            name = self.encoding()
+            self.expect("E")
+            return [f"&{name}"]
         if not self.take("L"):
             return [self.type()]
         kind = plain(self.type())
         value = self.expect(r"n?\d+E")[:-1].replace("n", "-")
         if kind == "bool":
             return ["false" if value == "0" else "true"]
-        return [f"({kind}){value}" if self.casts_enums and kind not in BUILTINS.values() else value]
+        return [f"({kind}){value}" if self.as_source and kind not in BUILTINS.values() else value]

@@ -7,13 +7,14 @@ import functools
 import re
 from collections import defaultdict
 
-# `re` compiles each pattern when it is first used, and a first compile waits for that.
-_COMMENTS_AND_LITERALS = r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+# Every compile needs the patterns that are compiled here, which happens while its worker is starting.
+_COMMENTS_AND_LITERALS = re.compile(r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
 _DIRECTIVE = r"(?m)^[ \t]*#(?:.*\\\r?\n)*.*"
 _NAMESPACE = r"\b(inline\s+)?namespace\b([\w\s:]*)$"
 # A qualified name, any template arguments, and the parenthesis that opens its parameters.
-_DECLARATOR = r"(?<![\w:])((?:\w+\s*::\s*)*\w+)\s*(?:<[^()]*>\s*)?\("
-_DECORATION = r"\b(?:const|volatile|struct|class|enum|union|typename|__\w+__|__restrict)\b"
+_DECLARATOR = re.compile(r"(?<![\w:])((?:\w+\s*::\s*)*\w+)\s*(?:<[^()]*>\s*)?\(")
+_DECORATION = re.compile(r"\b(?:const|volatile|struct|class|enum|union|typename|__\w+__|__restrict)\b")
+_NAMED = re.compile(r"(?s).*(?:[*&]\s*|\w\s+)([^\W\d]\w*)\s*")
 _CAST = r"static_cast\s*<.*?>\s*\((.+)\)|\(.*\)\s*\(([^()]+)\)|\(.*?\)\s*([&:\w][^()]*(?:<.*>)?)"
 _TYPE_WORDS = {"bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "__int128"}
 
@@ -105,14 +106,14 @@ def find_kernels(source: str) -> DeclaredKernels:
 
 def without_comments(source: str) -> str:
     """The code with a space for each comment and each literal."""
-    return re.sub(_COMMENTS_AND_LITERALS, " ", source)
+    return _COMMENTS_AND_LITERALS.sub(" ", source)
 
 
 def _add_kernel(found: DeclaredKernels, statement: str, scope: str, *, is_definition: bool) -> None:
     rest = statement.partition("__global__")[2]
     is_template = "template" in statement and bool(re.search(r"\btemplate\b", statement))
     name = None
-    for match in re.finditer(_DECLARATOR, rest):
+    for match in _DECLARATOR.finditer(rest):
         is_nested = rest.count("(", 0, match.start()) > rest.count(")", 0, match.start())
         is_attribute = match[1].startswith("__") and match[1].endswith("__")
         if not (is_nested or is_attribute or match[1] in ("void", "noexcept", "requires")):
@@ -157,6 +158,6 @@ def _split(text: str) -> list[str]:
 
 
 def _name(parameter: str) -> str | None:
-    declaration = re.sub(_DECORATION, " ", parameter.partition("=")[0])
-    match = re.fullmatch(r".*(?:[*&]\s*|\w\s+)([^\W\d]\w*)\s*", declaration, re.DOTALL)
+    declaration = _DECORATION.sub(" ", parameter.partition("=")[0])
+    match = _NAMED.fullmatch(declaration)
     return match[1] if match and match[1] not in _TYPE_WORDS else None

@@ -41,7 +41,8 @@ template <class...> struct __cs_list {};
 """
 
 # `__is` is the builtin type, and `__field` is how the type is reported as a field of a struct. `__open` marks
-# an aggregate, which can be initialised field by field. An incomplete type has size 0.
+# an aggregate, which can be initialised field by field. An incomplete type has size 0. The numbers are
+# enumerators, since each static member would become a variable in the binary.
 _TRAITS = """\
 template <class __t, __cs_n = __is_enum(__t) + 2 * (__is_class(__t) || __is_union(__t))>
 struct __cs_builtin { typedef __t __is, __field; };
@@ -50,10 +51,10 @@ template <class __t> struct __cs_builtin<__t, 2> { typedef void __is; typedef __
 template <class __t> struct __cs_builtin<__t*, 0> { typedef __cs_n __is; typedef void* __field; };
 template <class __t, class __c> struct __cs_builtin<__t __c::*, 0> { typedef void __is, __field; };
 template <class __t, class... __u> struct __cs_builtin<__t(__u...), 0> { typedef void __is; };
-template <class __t, class = void> struct __cs_size { static constexpr __cs_n __s = 0, __a = 0, __open = 0; };
+template <class __t, class = void> struct __cs_size { enum : __cs_n { __s = 0, __a = 0, __open = 0 }; };
 template <class __t> struct __cs_size<__t, decltype(void(sizeof(__t[1])))> {
-  static constexpr __cs_n __s = sizeof(__t), __a = alignof(__t);
-  static constexpr __cs_n __open = __is_aggregate(__t) && !__is_union(__t) && !__is_empty(__t);
+  enum : __cs_n { __s = sizeof(__t), __a = alignof(__t) };
+  enum : __cs_n { __open = __is_aggregate(__t) && !__is_union(__t) && !__is_empty(__t) };
 };
 """
 
@@ -127,7 +128,7 @@ template <class __t, __cs_n __p, __cs_n __c, __cs_n __k>
 struct __cs_element : __cs_builtin<__t>, __cs_size<__t> {
   typedef __t __of;
   typedef typename __cs_fields<__t, __cs_size<__t>::__open>::__is __has;
-  static constexpr __cs_n __cs_p = __p, __cs_c = __c, __cs_k = __k;
+  enum : __cs_n { __cs_p = __p, __cs_c = __c, __cs_k = __k };
 };
 template <class __t, __cs_n __c, __cs_n __k> struct __cs_plain : __cs_element<__t, 1, __c, __k> {};
 template <class __t, __cs_n __c, __cs_n __k>

@@ -66,7 +66,8 @@ class Linker(Tool):
             symbols=symbols,
             entries=entries,
             variables={},
-            identity=digest(request.key + binary),
+            # Without the binary, so that a program's kernels share one module even where nothing is cached.
+            identity=digest(request.key + " ".join(libraries.values()).encode()),
             source_path=None,
             include_dirs=[],
             implicit_dirs=[],
