@@ -61,3 +61,12 @@ def test_a_cutlass_that_is_too_old_for_cccl_is_named(cu13):
 )
 def test_host_code_is_sent_to_nvcc(each, source):
     assert failure(each, f"{source!r}, arch=90").endswith('pass compiler="nvcc"')
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", "nvcc"])
+def test_code_that_needs_linking_asks_for_rdc(nvcc, compiler):
+    calls = "__device__ int f(int); __global__ void k(int* x) { *x = f(1); }"
+    launches = "__global__ void child() {} __global__ void k() { child<<<1, 1>>>(); }"
+    options = f"arch=90, compiler={compiler!r}"
+    assert "defines f(int), compile both with -rdc=true" in failure(nvcc, f"{calls!r}, {options}")
+    assert "needs the option -rdc=true" in failure(nvcc, f"{launches!r}, {options}")

@@ -109,15 +109,17 @@ def test_two_compiles_give_the_same_bytes(nvcc):
 
 
 def test_errors_give_the_users_file_and_line_and_the_wrong_name(nvcc):
-    write(nvcc.cwd, {"bad.cu": "\n__global__ void k() { int x = ; }"})
+    write(nvcc.cwd, {"bad.cu": "\n__global__ void k() { int x = ; }", "lacks.cu": '#include "mine.h"'})
     script = """
-        jobs = [(pathlib.Path("bad.cu"), "k"), (SAXPY, "saxpi"), ('#include "mine.h"', ())]
+        jobs = [(pathlib.Path("bad.cu"), "k"), (SAXPY, "saxpi"), (pathlib.Path("lacks.cu"), ())]
         result = [failure(cudasnap.compile, *job, compiler="nvcc", arch=90) for job in jobs]
         result.append(failure(cudasnap.compile, SAXPY, compiler="nvcc", arch=70))
     """
     syntax, name, header, target = messages = run(nvcc, script)
     assert all(message.startswith("CompileError") for message in messages)
-    assert not any(word in "".join(messages) for word in ("__cs_", "scratch", "search starts", "<kernel"))
+    assert not any(
+        word in "".join(messages) for word in ("__cs_", "scratch", "search starts", "<kernel", "included")
+    )
     assert "\nbad.cu(2): error: expected an expression" in syntax
     assert "no kernel named 'saxpi'" in name
     assert header.endswith("include_dirs=")

@@ -84,8 +84,8 @@ def test_a_binary_of_a_newer_major_names_both_releases(run, gpu_machine):
     assert run('result = attempt(cuda="12")', STANDIN_VERSION=12000) is None
 
 
-def test_an_unlinked_object_is_named(run):
-    assert "has not been linked" in run('result = attempt(options=["-rdc=true"])')
+def test_a_relocatable_object_is_linked_before_the_driver_gets_it(run):
+    assert run('result = attempt(options=["-rdc=true"])') is None
 
 
 def test_a_binary_for_one_gpu_or_family_is_refused_by_others(run):

@@ -33,12 +33,11 @@ def test_no_driver_and_a_stub_are_told_apart(machine, tmp_path):
     assert re.search("is a stub.*\nhint:", machine.run(code, env={"LD_LIBRARY_PATH": stub}))
 
 
-def test_no_gpu_new_ptx_and_ltoir_give_the_fix(gpu_machine):
-    code = ATTEMPT + "result = [attempt(arch='sm_90', output=output) for output in ('ptx', 'ltoir')]"
-    ptx, ltoir = gpu_machine.run(code, env={"STANDIN_VERSION": 12040})
+def test_no_gpu_and_new_ptx_give_the_fix(gpu_machine):
+    code = ATTEMPT + "result = attempt(arch='sm_90', output='ptx')"
+    ptx = gpu_machine.run(code, env={"STANDIN_VERSION": 12040})
     assert "PTX is from CUDA 12.9 and the driver supports CUDA 12.4\nhint: upgrade" in ptx
-    assert "must be linked" in ltoir
-    assert "no GPU is visible" in gpu_machine.run(code, env={"STANDIN_GPUS": "none"})[0]
+    assert "no GPU is visible" in gpu_machine.run(code, env={"STANDIN_GPUS": "none"})
 
 
 def test_a_fork_after_a_launch_fails_clearly(gpu_machine):

@@ -5,6 +5,7 @@ import re
 
 from cudasnap._binary.formats import target_number
 from cudasnap._request import NVRTC, Request
+from cudasnap._signature.demangle import spell
 from cudasnap._signature.names import without_comments
 from cudasnap.errors import ArgumentHint
 
@@ -33,10 +34,20 @@ _CCCL_VERSION = ("cuda/std/__cccl/version.h", rb"define CCCL_VERSION (\d+)(\d{3}
 
 
 def find_hint(request: Request, log: str) -> str | None:
-    if request.kind is not NVRTC:
-        return _for_an_instruction(request.arch, log)
-    hint = _for_an_option(log) or _for_an_instruction(request.arch, log) or _for_cutlass(request, log)
-    return hint or _for_host_code(request.job.source, log)
+    hint = _for_separate_compilation(log) or _for_an_instruction(request.arch, log)
+    if hint or request.kind is not NVRTC:
+        return hint
+    return _for_an_option(log) or _for_cutlass(request, log) or _for_host_code(request.job.source, log)
+
+
+def _for_separate_compilation(log: str) -> str | None:
+    if unresolved := re.search(r"Unresolved extern \w+ '([^']+)'", log):
+        return f"if another source defines {spell(unresolved[1])}, compile both with -rdc=true and link them"
+    if "requires separate compilation mode" in log:
+        return "a kernel that launches another needs the option -rdc=true"
+    if "device-side kernel launch could not be processed" in log:
+        return use_nvcc("a launch from a kernel needs the option -rdc=true; for one from host code,")
+    return None
 
 
 def use_nvcc(reason: str) -> ArgumentHint:

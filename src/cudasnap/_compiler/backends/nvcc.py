@@ -31,8 +31,9 @@ _RANDOM_SEED_SINCE = (12, 9)
 _OUTPUT_OPTIONS = {"binary": "-cubin", "ptx": "-ptx", "ltoir": "-fatbin"}
 # Options with a path that cannot make a result stale: they are for the host's linker, or are tracked.
 _HARMLESS_OPTIONS = ("Xlinker", "linker-options", "isystem", "system-include", *HOST_COMPILER_OPTIONS)
-# What the log calls the text that we append. In the second, each line is about one kernel.
+# What the log calls the text that we add. In the second, each line is about one kernel.
 _PROBE_FILE, _NAMES_FILE = "<cudasnap>", "<kernel names>"
+_INCLUDED_BY_US = rf"In file included from {_PROBE_FILE}:1:\n|,\n +from {_PROBE_FILE}:1(?=:)"
 _ERROR_IN_CODE = rf"(?m)^(?!{_NAMES_FILE}).*(?:\(\d+\)|:\d+): (?:catastrophic |fatal )?error"
 _ERROR_IN_NAME = rf"(?m)^{_NAMES_FILE}\((\d+)\): error"
 _REPORT_ON_NAME = rf"(?m)^{_NAMES_FILE}\(\d+\):.*\n(?: .*\n)*\n?"
@@ -128,7 +129,7 @@ class Nvcc(Backend):
         self._reads_the_file = bool(has_the_text) and not job.headers and "\n" not in (job.path or "")
         source = code_bytes(self.as_copy(users_headers))
         if self._reads_the_file:
-            source = b'#include "%s"' % os.fsencode(job.path or "")
+            source = code_bytes(line_directive(_PROBE_FILE)) + b'#include "%s"' % os.fsencode(job.path or "")
         texts = Texts(source, os.fsencode(job.path or SOURCE_NAME), {})
         for name, text in job.headers:
             if not stays_inside(name):
@@ -186,7 +187,7 @@ class Nvcc(Backend):
         return Trace(files, included_by)
 
     def clean_log(self, log: str) -> str:
-        log = without_search_list(log)
+        log = re.sub(_INCLUDED_BY_US, "", without_search_list(log))
         for directory in filter(None, (self.headers_dir, self.source_dir)):
             log = log.replace(directory, "")
         return re.sub(_REPORT_ON_NAME, "", log) if re.search(_ERROR_IN_CODE, log) else log
