@@ -40,8 +40,12 @@ class Interpreter:
         self.version = version
         self.path = path
 
+    def fields(self) -> tuple[str, str, str, list[str]]:
+        """The arguments that make it again."""
+        return self.executable, self.prefix, self.version, self.path
+
     def write(self, entry: Entry) -> None:
-        entry.records["interpreter"] = self.executable, self.prefix, self.version, self.path
+        entry.records["interpreter"] = self.fields()
 
     @staticmethod
     def read(entry: Entry) -> "Interpreter":

@@ -10,7 +10,7 @@ from diagnosis.lab import CUBLAS, library, program, wheel
 from msgspec.structs import replace
 
 from cudasnap._diagnosis.cause import Cause, Change
-from cudasnap._diagnosis.environment import this_environment
+from cudasnap._diagnosis.environment import environment_of
 from cudasnap._diagnosis.installed import Installed
 from cudasnap._diagnosis.repair.plan import plan_repair
 
@@ -87,7 +87,7 @@ def test_a_read_only_environment_is_not_repaired(lab):
 def test_an_externally_managed_python_is_changed_only_where_its_user_allows(monkeypatch, allowed, is_refused):
     monkeypatch.setenv("PIP_BREAK_SYSTEM_PACKAGES", allowed)
     monkeypatch.setenv("UV_BREAK_SYSTEM_PACKAGES", allowed)
-    installed = Installed(replace(this_environment(), is_externally_managed=True, search_path=()))
+    installed = Installed(replace(environment_of(None), is_externally_managed=True, search_path=()))
     repair = plan_repair([Cause("", "", change=Change(install=("nvidia-cublas",)))], [], installed)
     assert repair.commands and ("externally managed" in (repair.obstacle or "")) == is_refused
 

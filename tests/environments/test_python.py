@@ -9,7 +9,7 @@ import time
 import pytest
 from environments.venvs import Venv, older_python, printed_json
 
-from support import skeletons
+from support import skeletons, wheels
 
 
 @pytest.fixture
@@ -147,6 +147,42 @@ def test_the_python_calls_leave_the_callers_own_snapshot_alone(machine, target):
     *releases, export = machine.run(code)
     assert releases == ["13.0", "12.9", "13.0"]
     assert json.loads(export)["components"][0]["path"].startswith("lib/")
+
+
+def test_a_hint_installs_into_the_target(machine, target):
+    skeletons.write(target.site / "pip-25.0.dist-info/RECORD", "")
+    hint = machine.command("find", "cudnn", "--python", target.prefix).stderr.splitlines()[-1]
+    assert hint == f"hint: {target.python} -m pip install nvidia-cudnn-cu12"
+    (target.prefix / "pyvenv.cfg").write_text((target.prefix / "pyvenv.cfg").read_text() + "uv = 0.9\n")
+    skeletons.write(machine.root / "usr/bin/uv", "", executable=True)
+    skeletons.uninstall(target.site, "nvidia_cuda_runtime_cu12")
+    shown = machine.command("show", "--python", target.prefix)
+    assert f"hint: uv pip install --python {target.python} " in shown.stderr
+
+
+def test_check_and_compile_use_the_targets_set_and_its_frameworks(machine):
+    python = older_python("3.8", "3.9", "3.10") or sys.executable
+    prefix = machine.base / "target"
+    subprocess.run([python, "-m", "venv", "--without-pip", prefix], check=True)
+    site = next(prefix.glob("lib/*/site-packages"))
+    (site / "cuda.pth").write_text(f"{wheels.site(*wheels.CU129)}\n")
+    skeletons.write(site / "torch/__init__.py", "import sys; raise ImportError(f'broken in {sys.prefix}')")
+    skeletons.torch(site, "12.9")
+    before = sorted(prefix.rglob("*"))
+
+    done = machine.command("check", "--python", prefix)
+    first, *rows = done.stdout.splitlines()
+    assert done.returncode == 1 and first.endswith(f" in {prefix}")
+    by_name = {row.split()[0]: row for row in rows}
+    assert by_name["kernels"].split()[1:3] == ["ok", "12.9.86"] and "broken in target" in by_name["torch"]
+    code = f"report = cudasnap.check(python={str(prefix)!r}); result = report.prefix, report.ok"
+    assert machine.run(code) == [str(prefix), False]
+
+    (machine.cwd / "k.cu").write_text("#include <cuda_fp16.h>\n__global__ void k(__half* x) { *x = 1; }")
+    compiled = machine.command("compile", "k.cu", "--arch", "sm_80", "-o", "k.ptx", "--python", prefix)
+    assert compiled.returncode == 0, compiled.stderr
+    assert "release 12.9" in (machine.cwd / "k.ptx").read_text()
+    assert sorted(prefix.rglob("*")) == before
 
 
 def test_run_gives_the_command_the_targets_python(machine, target):

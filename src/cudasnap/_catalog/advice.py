@@ -1,5 +1,6 @@
 """How to install and reinstall components: the packages, and the command that names them."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from cudasnap._catalog import packages
@@ -103,6 +104,13 @@ def command(requirements: Requirements) -> str:
     for each in requirements.conda if is_conda else requirements.pip:
         words.append(each if _SHELL_CHARACTERS.isdisjoint(each) else f'"{each}"')
     return " ".join(words)
+
+
+def with_installers(advice: str, *, pip: str, conda: str) -> str:
+    """Advice in which the words that start each `command` are replaced by these."""
+    return re.sub(
+        r"(?<![\w/-])(pip|conda) install(?= )", lambda start: pip if start[1] == "pip" else conda, advice
+    )
 
 
 def nearest_release(package: Package, release: Release) -> Release:

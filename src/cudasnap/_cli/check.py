@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from cudasnap._cli.messages import FAILED, print_message
-from cudasnap._cli.output import BOLD, RED, YELLOW, print_json, print_styled
+from cudasnap._cli.output import BOLD, RED, YELLOW, print_environment, print_json, print_styled
 from cudasnap._cli.verdict_table import VerdictTable
 from cudasnap._diagnosis.check import DEFAULT_TIMEOUT, NAMES, check
 from cudasnap._diagnosis.repair.installers import run_command, shell_line
@@ -60,6 +60,7 @@ def _check(options: Namespace) -> Report:
     run = partial(check, require=require, cuda=options.cuda, timeout=options.timeout)
     if options.json:
         return run()
+    print_environment()
     with closing(VerdictTable()) as table:
         report = run(on_start=table.start, on_verdict=table.add)
     if options.verbose:

@@ -2,6 +2,7 @@
 
 import sys
 
+from cudasnap._cli.hints import aimed
 from cudasnap._entry import printable
 from cudasnap.errors import CudaSnapError, ExplainedError
 
@@ -38,4 +39,4 @@ def error_lines(error: Exception) -> list[str]:
         return [f"{error.filename}: {error.strerror}" if error.filename else error.strerror]
     if not isinstance(error, ExplainedError):
         return [str(error)]
-    return [error.message, *error.details, *([f"hint: {error.hint}"] if error.hint else [])]
+    return [error.message, *error.details, *([f"hint: {aimed(error.hint)}"] if error.hint else [])]

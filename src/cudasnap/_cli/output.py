@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from cudasnap import _host
+from cudasnap._cli.hints import aimed
 from cudasnap._entry import printable
 from cudasnap._model.export import dumps
 from cudasnap._model.problems import Problem
@@ -53,4 +54,4 @@ def print_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
         style = RED if problem.severity == "error" else YELLOW
         print_styled(f"{problem.severity}:", f" {problem.message}", style, stderr=True)
-        print_styled("hint:", f" {problem.fix}", BOLD, stderr=True)
+        print_styled("hint:", f" {aimed(problem.fix)}", BOLD, stderr=True)

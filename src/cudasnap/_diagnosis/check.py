@@ -1,16 +1,17 @@
 """`cudasnap.check()`: trying every consumer of CUDA, and finding out why one fails."""
 
 import math
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 
 from msgspec.structs import replace
 
-from cudasnap import _get_snapshot, _lookup
+from cudasnap import _get_snapshot, _host, _lookup
 from cudasnap._catalog.consumers import CONSUMERS, Action
 from cudasnap._catalog.index import BY_ID, SPECS, load_order
 from cudasnap._diagnosis.cause import Cause, Change, from_problem
-from cudasnap._diagnosis.environment import Environment, this_environment
+from cudasnap._diagnosis.environment import Environment, environment_of
 from cudasnap._diagnosis.evidence import conda, records, variables
 from cudasnap._diagnosis.frameworks import find_frameworks
 from cudasnap._diagnosis.installed import Installed
@@ -20,6 +21,8 @@ from cudasnap._diagnosis.report import Report, Verdict
 from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
 from cudasnap._diagnosis.trial import Trial, run_trials
+from cudasnap._entry import Answers
+from cudasnap._interpreter import get_interpreter
 from cudasnap.errors import BadValueError
 
 NAMES = (*(consumer.name for consumer in CONSUMERS), *OWN_NAMES)
@@ -38,6 +41,7 @@ def check(
     *,
     require: str | Iterable[str] = (),
     cuda: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     on_start: Callable[[tuple[str, ...]], object] | None = None,
     on_verdict: Callable[[Verdict], object] | None = None,
@@ -50,17 +54,20 @@ def check(
         require: The names of the verdicts that must be "ok", such as "kernels" or "torch". Without this,
             what is absent passes. With no framework installed, "kernels" is always required.
         cuda: The CUDA release of the set to check, as for `get_snapshot`.
+        python: Another interpreter, or its environment's directory, to check. It needs no cudasnap.
         timeout: The seconds after which a subprocess counts as hung.
         on_start: Called with the names of the verdicts, in their order, before any is tried.
         on_verdict: Called with each verdict as soon as it is known.
 
     Raises:
-        ValueError: A name in `require` is unknown, or `timeout` is out of range.
+        ValueError: A name in `require` is unknown, `timeout` is out of range, or `python` cannot be used.
     """
     required = _required_names(require)
     if not (math.isfinite(timeout) and 0 < timeout <= _LONGEST_TIMEOUT):
         raise BadValueError(f"timeout is {timeout!r}", f"give seconds, above 0 and up to {_LONGEST_TIMEOUT}")
-    scene = _survey(this_environment(), cuda, timeout)
+    # Looked up each time, since a repair may have changed its search path.
+    python = _host.examined.executable if python is None and _host.examined else python
+    scene = _survey(environment_of(None if python is None else get_interpreter(python)), cuda, timeout)
     if not scene.frameworks:
         required.add("kernels")
     subjects = list_subjects(scene)
@@ -89,6 +96,7 @@ def check(
         repair=plan_repair(errors, scene.frameworks, scene.installed),
         optional=plan_repair(notes, scene.frameworks, scene.installed, is_optional=True),
         steps=tuple(step for judgement in judgements for step in judgement.steps()),
+        prefix=scene.environment.prefix,
         id=scene.snapshot.id,
         problems=scene.snapshot.problems,
     )
@@ -106,8 +114,9 @@ def _required_names(require: str | Iterable[str]) -> set[str]:
 
 
 def _survey(environment: Environment, cuda: str | None, timeout: float) -> Scene:
-    _lookup.forget_entries()  # the subprocesses see the disk as it is now, and so must this process
-    scene = Scene(_get_snapshot.snapshot_of(_lookup.current_entry(cuda)), Installed(environment), (), timeout)
+    # Not this process's snapshot: the subprocesses see the disk as it is now.
+    opened = _lookup.open_entry(_host.parse_cuda(cuda), None, Answers.SNAPSHOT, interpreter=environment.other)
+    scene = Scene(_get_snapshot.snapshot_of(opened.entry), Installed(environment), (), timeout)
     return replace(scene, frameworks=tuple(find_frameworks(scene.installed, scene.major)))
 
 
@@ -115,15 +124,21 @@ def _judge_all(
     subjects: list[Subject], required: set[str], cuda: str | None, scene: Scene
 ) -> Generator[Judgement, None, None]:
     has_driver = any(component.id == "library cuda" for component in scene.snapshot.components)
+    other = scene.environment.other
+    with_cudasnap = scene.environment if other is None else environment_of(None)
     trials = {}
     for subject in subjects:
         given: dict[str, object] = {"has_driver": has_driver, "cuda": cuda}
+        environment = scene.environment
         if framework := subject.framework:
             names = [package.name for package in framework.distributions]
             given |= {"module": framework.consumer.module, "distributions": names}
             given |= {"declared_major": framework.major, "soname_numbers": _SONAME_NUMBERS}
+        elif other is not None:
+            # Our own trials import cudasnap, so they run in this Python, on the other one's set.
+            environment, given["examined"] = with_cudasnap, other.fields()
         if subject.actions:
-            trials[Trial(subject.name, scene.environment, subject.actions, given)] = subject
+            trials[Trial(subject.name, environment, subject.actions, given)] = subject
         else:
             yield Judgement(subject, None, subject.name in required, scene)
     with closing(run_trials(list(trials), scene.timeout)) as outcomes:

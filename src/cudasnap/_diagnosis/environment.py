@@ -1,15 +1,16 @@
-"""The Python environment that is checked, as plain data. Only `this_environment` asks this process."""
+"""The Python environment that is checked, as plain data."""
 
 import os
-import site
-import sys
-import sysconfig
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from packaging.markers import default_environment
 
 from cudasnap._compiler.workers.process import find_interpreters
+from cudasnap._diagnosis.child import describe
+from cudasnap._discovery.ask import ask
+from cudasnap._interpreter import Interpreter
 from cudasnap.errors import CudaSnapError
 
 
@@ -18,6 +19,7 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     Attributes:
         python: The program that runs the trials, and that the installers are aimed at.
+        other: The interpreter, unless it is this process's own.
         prefix: Its `sys.prefix`.
         search_path: Its `sys.path`.
         sites: The directories in which its installers change packages.
@@ -27,6 +29,7 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     """
 
     python: str
+    other: Interpreter | None
     prefix: str
     search_path: tuple[str, ...]
     sites: tuple[str, ...]
@@ -39,22 +42,31 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return os.path.isdir(os.path.join(self.prefix, "conda-meta"))
 
 
-def this_environment() -> Environment:
+def environment_of(interpreter: Interpreter | None) -> Environment:
+    """That of another interpreter, or for None this process's own."""
+    facts: Any
+    if interpreter is None:
+        python, facts = _own_python(), describe.describe()
+    else:
+        python = interpreter.executable
+        facts = ask(python, f"import runpy; answer = runpy.run_path({describe.__file__!a})['describe']()")
+    return Environment(
+        python=python,
+        other=interpreter,
+        prefix=facts["prefix"],
+        search_path=tuple(facts["search_path"]),
+        sites=tuple(facts["sites"]),
+        user_site=facts["user_site"],
+        markers={name: str(value) for name, value in default_environment().items()} | facts["markers"],
+        is_externally_managed=facts["is_externally_managed"],
+    )
+
+
+def _own_python() -> str:
     interpreters = find_interpreters()
     if not interpreters:
         raise CudaSnapError(
             "a check needs subprocesses, and this program has no Python to start",
             "run `snapshot check` in the environment instead",
         )
-    paths = sysconfig.get_paths()
-    is_virtual = sys.prefix != sys.base_prefix
-    user_site = None if is_virtual else site.getusersitepackages()
-    return Environment(
-        python=interpreters[-1],  # the environment's own, where there is one, so that its .pth files apply
-        prefix=sys.prefix,
-        search_path=tuple(entry for entry in sys.path if isinstance(entry, str)),
-        sites=tuple(dict.fromkeys(filter(None, [paths["purelib"], paths["platlib"], user_site]))),
-        user_site=user_site,
-        markers={name: str(value) for name, value in default_environment().items()},
-        is_externally_managed=not is_virtual and os.path.isfile(f"{paths['stdlib']}/EXTERNALLY-MANAGED"),
-    )
+    return interpreters[-1]  # the environment's own, where there is one, so that its .pth files apply

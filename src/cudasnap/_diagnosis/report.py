@@ -88,6 +88,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         repair: What repairs the errors. `snapshot check --fix` runs it.
         optional: What would add or restore the things that the notes mention.
         steps: All that was tried.
+        prefix: The environment that was checked.
         id: The id of the snapshot that was checked.
         problems: That snapshot's problems. `findings` has those that matter, with their weight in this check.
     """
@@ -98,5 +99,6 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     repair: Repair
     optional: Repair
     steps: tuple[Step, ...]
+    prefix: str
     id: str
     problems: tuple[Problem, ...]

@@ -120,7 +120,7 @@ class _Run:
         with open(self._path("job"), "w", encoding="ascii") as file:
             json.dump(job, file)
         env = {**os.environ, **tracing_variables(self._path("trace")), **trial.changes}
-        flags = ["-B"] if sys.dont_write_bytecode else []
+        flags = ["-B"] if sys.dont_write_bytecode or trial.environment.other else []  # it stays unchanged
         with open(self._path("log"), "wb") as log:
             self._process = subprocess.Popen(
                 [trial.environment.python, *flags, _MAIN, self._directory],

@@ -24,6 +24,11 @@ def main(directory: str) -> None:
     sys.path[:], sys.argv[:] = job["search_path"], [""]
     scope = {**vars(tools), **job["given"], "__name__": "__check__"}
     tools.given.update(job["given"])
+    if fields := job["given"].get("examined"):
+        from cudasnap._host import examine
+        from cudasnap._interpreter import Interpreter
+
+        examine(Interpreter(*fields))
     with open(os.path.join(directory, "events"), "w", encoding="ascii", buffering=1) as events:
         if module := job["given"].get("module"):
             spec = find_spec(module)

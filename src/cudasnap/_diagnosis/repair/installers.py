@@ -130,22 +130,22 @@ class CondaInstaller:
         self._prefix = environment.prefix if self._is_own else active
 
     def install(self, specs: Sequence[str]) -> Command:
-        return self._command("install", "-c", "conda-forge", "--freeze-installed", *specs)
+        return self.command("install", "-c", "conda-forge", "--freeze-installed", *specs)
 
     def restore(self, specs: Sequence[str]) -> list[Command]:
         install = ("install", "-c", "conda-forge", "--no-deps")
         if "mamba" not in os.path.basename(self._program):
-            return [self._command(*install, "--force-reinstall", *specs)]
+            return [self.command(*install, "--force-reinstall", *specs)]
         # mamba's --force-reinstall fetches nothing. With a cleaned cache, it removes the package and fails.
         names = [spec.partition("=")[0] for spec in specs]
-        return [self._command("remove", "--force", *names), self._command(*install, *specs)]
+        return [self.command("remove", "--force", *names), self.command(*install, *specs)]
 
     def obstacle(self) -> str | None:
         if not self._is_own:
             return f"{self._prefix} is another environment than this Python's: run the repair yourself"
         return _unwritable([self._prefix])
 
-    def _command(self, verb: str, *arguments: str) -> Command:
+    def command(self, verb: str, *arguments: str) -> Command:
         return (self._program, verb, "--yes", "--prefix", self._prefix, *arguments)
 
 
