@@ -17,7 +17,7 @@ PROJECT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 CUDA_12 = ("nvidia-cuda-nvrtc-cu12==12.9.86", "nvidia-cuda-runtime-cu12==12.9.79")
 ONNX_RUNTIME = (
-    *("onnxruntime-gpu==1.22.0", "nvidia-cublas-cu12==12.4.5.8", "nvidia-cudnn-cu12==9.1.0.70"),
+    *("onnxruntime-gpu==1.23.2", "nvidia-cublas-cu12==12.4.5.8", "nvidia-cudnn-cu12==9.1.0.70"),
     *("nvidia-cufft-cu12==11.2.1.3", "nvidia-curand-cu12==10.3.5.147", *CUDA_12),
 )
 
@@ -74,7 +74,9 @@ def snapshot(request, base, wheel):
 
 @pytest.fixture(scope="session")
 def conda():
-    return wheels.conda_prefix("python=3.12", "cuda-nvrtc", "cuda-cudart-dev", "cuda-version=12.9")
+    return wheels.conda_prefix(
+        "python=3.12", "cuda-nvrtc", "cuda-cudart-dev", "cuda-crt-dev_linux-64", "cuda-version=12.9"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +84,8 @@ def targets(conda, base, wheel):
     """By kind, its directory, and the directory from which it can import cudasnap if it is new enough."""
     old = older_python("3.9", "3.10") or wheels.conda_prefix("python=3.10") / "bin/python"
     found = {
-        "venv": make_venv(base / "venv", sys.executable, *CUDA_12),
-        "old": make_venv(base / "old", old, *CUDA_12),
+        "venv": make_venv(base / "venv", sys.executable, *wheels.CU129),
+        "old": make_venv(base / "old", old, *wheels.CU129),
         "conda": conda,
     }
     for kind in ("venv", "conda"):
