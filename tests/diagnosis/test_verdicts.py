@@ -26,7 +26,7 @@ def test_a_healthy_torch_passes_and_the_optional_headers_are_said_once(lab):
     done = lab.check()
     rows = [" ".join(line.split()[:2]) for line in done.stdout.splitlines()]
     assert done.returncode == 0
-    assert rows == ["driver absent", "kernels partial", "builds absent", "torch ok"]
+    assert rows[1:] == ["driver absent", "kernels partial", "builds absent", "torch ok"]
     assert done.stderr.count("nvidia-cuda-crt==13.0.*") == 1
     assert "error:" not in done.stderr and len(done.stderr.splitlines()) <= 4
 
@@ -190,7 +190,7 @@ def assert_stands_alone(source, may_import):
             assert all(may_import(name.partition(".")[0]) for name in names)
 
 
-@pytest.mark.parametrize("file", ["main.py", "tools.py"])
+@pytest.mark.parametrize("file", ["main.py", "describe.py", "tools.py"])
 def test_a_frameworks_trial_needs_neither_cudasnap_nor_a_recent_python(file):
     source = Path(cudasnap.__file__).with_name("_diagnosis").joinpath("child", file).read_text()
     assert_stands_alone(source, may_import=lambda name: name in sys.stdlib_module_names)

@@ -60,9 +60,13 @@ def _check(options: Namespace) -> Report:
     run = partial(check, require=require, cuda=options.cuda, timeout=options.timeout)
     if options.json:
         return run()
-    print_environment()
     with closing(VerdictTable()) as table:
-        report = run(on_start=table.start, on_verdict=table.add)
+
+        def start(names: tuple[str, ...]) -> None:
+            print_environment()
+            table.start(names)
+
+        report = run(on_start=start, on_verdict=table.add)
     if options.verbose:
         _print_logs(report)
     _print_findings(report, is_verbose=options.verbose)

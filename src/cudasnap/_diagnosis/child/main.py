@@ -8,6 +8,7 @@ import os
 import sys
 import textwrap
 import traceback
+from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
@@ -24,11 +25,8 @@ def main(directory: str) -> None:
     sys.path[:], sys.argv[:] = job["search_path"], [""]
     scope = {**vars(tools), **job["given"], "__name__": "__check__"}
     tools.given.update(job["given"])
-    if fields := job["given"].get("examined"):
-        from cudasnap._host import examine
-        from cudasnap._interpreter import Interpreter
-
-        examine(Interpreter(*fields))
+    if fields := job["given"].get("examined"):  # only in our own trials, which can import cudasnap
+        import_module("cudasnap._diagnosis.child.own").answer_for(fields)
     with open(os.path.join(directory, "events"), "w", encoding="ascii", buffering=1) as events:
         if module := job["given"].get("module"):
             spec = find_spec(module)

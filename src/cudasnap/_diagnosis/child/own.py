@@ -1,11 +1,19 @@
 """The actions of the `driver` and `kernels` verdicts. Each returns a few words on what it did."""
 
-from cudasnap import _compile
+from typing import Any
+
+from cudasnap import _compile, _host
 from cudasnap._diagnosis.child.tools import Absent, is_gpu_busy
+from cudasnap._interpreter import Interpreter
 from cudasnap._job import Job
 from cudasnap._load import load_library
 from cudasnap._lookup import find_library
 from cudasnap.errors import LaunchError
+
+
+def answer_for(interpreter_fields: list[Any]) -> None:
+    """Make the actions in this process use another interpreter's set."""
+    _host.examine(Interpreter(*interpreter_fields))
 
 
 def start_driver() -> str:
