@@ -157,6 +157,7 @@ def test_a_kernel_that_cannot_be_had_is_explained(cu13):
     ("declarations", "use", "shared"),
     [
         ("__device__ int count;", "count++", "count"),
+        ("__managed__ int count;", "count++", "count"),
         ("__constant__ int table[4];", "table[*x]", "table"),
         ("namespace ns { static __device__ int n; }", "ns::n++", "ns::n"),
         ("__device__ __noinline__ int next() { static int n; return n++; }", "next()", "next::n"),

@@ -141,6 +141,16 @@ def test_a_link_runs_in_a_worker_and_as_a_coroutine(cu13):
     assert run(cu13, with_parts(FORMS["ltoir"], code)) == [list(SIGNATURES), False]
 
 
+def test_a_frozen_application_links_in_its_own_process(cu13):
+    code = """
+        sys.frozen = True
+        program = cudasnap.link([caller, callee])
+        result = list(program), program.cache_status
+    """
+    names, status = run(cu13, with_parts(FORMS["ltoir"], code))
+    assert names == list(SIGNATURES) and "not stored: with no worker" in status
+
+
 def test_a_cached_link_imports_nothing_heavy(cu13):
     code = """
         before = set(sys.modules)

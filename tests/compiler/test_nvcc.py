@@ -99,6 +99,19 @@ def test_a_batch_gives_objects_that_link(nvcc):
     assert run(nvcc, script) == "void k(int* x, float2)"
 
 
+def test_a_given_snapshot_is_used_and_a_second_gpu_gets_the_headers_as_they_were(nvcc):
+    write(nvcc.cwd, {"k.cu": f'#include "v.h"\n{STORE_VALUE}', "v.h": "#define VALUE 101"})
+    script = """
+        from cudasnap._runtime import default_arch
+        default_arch.current_capability = lambda: (8, 0)
+        options = dict(compiler="nvcc", output="ptx", snapshot=cudasnap.get_snapshot())
+        program = cudasnap.compile(pathlib.Path("k.cu"), **options)
+        pathlib.Path("v.h").write_text("#define VALUE 202")
+        result = [(each.arch, b", 101;" in each.binary) for each in (program, program.for_device((9, 0)))]
+    """
+    assert run(nvcc, script) == [["sm_80", True], ["sm_90", True]]
+
+
 def test_two_compiles_give_the_same_bytes(nvcc):
     script = """
         source = "#include <assert.h>\\nnamespace { __global__ void k(int* x) { assert(x); } }"
@@ -155,6 +168,12 @@ def test_the_host_compiler_and_its_headers_count(nvcc):
     write(nvcc.base / "system", {"host.h": "#define VALUE HOST + 2"})
     assert status(nvcc, start) == (202, f"miss: {nvcc.base}/system/host.h changed")
     assert status(nvcc, start, env={"NVCC_APPEND_FLAGS": "-Xcompiler -UHOST,-DHOST=300"})[0] == 302
+    write(nvcc.base / "system", {"host.h": "#include <limits.h>\n#define VALUE HOST + CHAR_BIT"})
+    assert status(nvcc, start)[0] == 208
+    write(nvcc.base / "system", {"unused.h": ""})
+    assert status(nvcc, start) == (208, "hit")
+    write(nvcc.base / "system", {"limits.h": "#include_next <limits.h>\n#undef CHAR_BIT\n#define CHAR_BIT 2"})
+    assert status(nvcc, start)[0] == 202
     macro, system = ["-Xcompiler", "-DHOST=400"], ["-isystem", f"{nvcc.base}/system"]
     named = {"options": ["-ccbin", shutil.which("g++"), *macro, *system, "-Xptxas -O2"]}
     assert [status(nvcc, start, **named) for _ in "12"] == [(402, "miss: there is no entry"), (402, "hit")]

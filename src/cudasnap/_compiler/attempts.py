@@ -91,6 +91,7 @@ class _Attempt:
             unlisted = (f"--pre-include={name}" for name in backend.unlisted_includes)
             supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
             self._dependencies = Dependencies(supplemented, self._files, path, self._result.trace)
+            self._fingerprint = backend.fingerprint(self._dependencies.graph.resolver)
             if backend.request.follows_device or not users_headers.resolver.headers:
                 self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
         self.doubts = self._find_doubts(users_headers)
@@ -142,7 +143,7 @@ class _Attempt:
             include_dirs=self._include_dirs,
             implicit_dirs=self._result.implicit_dirs,
             searches=[search.to_values() for search in resolver.searches],
-            fingerprint=with_other_files(resolver.fingerprint(), self._other_files, self._files),
+            fingerprint=with_other_files(self._fingerprint, self._other_files, self._files),
             copies=self._copies if needs_copies else None,
         )
         return Compiled(record, reason_not_to_store or self._reason_not_to_store(self._dependencies))

@@ -157,7 +157,7 @@ def _renew(backend: Tool, record: KernelRecord, key: bytes) -> str | None:
     replayed = replay_searches(record, files, path, request.job)
     if isinstance(replayed, str):
         return replayed
-    record.fingerprint = with_other_files(replayed.fingerprint(), record.other_files, files)
+    record.fingerprint = with_other_files(backend.fingerprint(replayed), record.other_files, files)
     record.include_dirs, record.source_path = request.include_dirs, request.job.path
     needs_copies = request.follows_device or (record.copies is not None and not record.copies.texts)
     record.copies = copies.take_copies(request.job, files, path, replayed.headers) if needs_copies else None

@@ -51,7 +51,9 @@ def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
     if not runs_on(program.arch, is_ptx, device.capability):
         return (
             f"it was compiled for {program.arch}, and is to run on {device}",
-            "leave out arch= and CUDASNAP_ARCH, to compile for the device in use",
+            "leave out arch= and CUDASNAP_ARCH, to compile for the device in use"
+            if program.source
+            else "load a binary for that GPU, or a fatbin that has one",
         )
     if not is_ptx and made_by and made_by.major > major:
         return (

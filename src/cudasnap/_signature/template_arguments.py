@@ -65,8 +65,10 @@ def _spell(argument: object) -> str:
 def _dtype_name(argument: object) -> str | None:
     """Python's own `float` and `int` have none: they could mean either of two sizes."""
     if isinstance(argument, type):  # as numpy.float32 is
-        is_scalar_type = hasattr(argument, "itemsize") and not argument.__subclasses__()
-        return argument().dtype.name if is_scalar_type else None
+        try:
+            return argument().dtype.name if hasattr(argument, "itemsize") else None
+        except (TypeError, AttributeError):  # numpy.floating is only a family of types
+            return None
     if type(argument).__module__ == "torch" and type(argument).__name__ == "dtype":
         return str(argument).removeprefix("torch.")
     return getattr(argument, "name", None) if getattr(argument, "isnative", False) else None

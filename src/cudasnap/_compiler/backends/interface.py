@@ -5,11 +5,12 @@ import re
 
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.graph import IncludeGraph
-from cudasnap._compiler.includes.resolver import BESIDE_SOURCE, SearchPath
+from cudasnap._compiler.includes.resolver import BESIDE_SOURCE, IncludeResolver, SearchPath
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.source_files import HEADERS_DIR, SOURCE_NAME, publish_sources
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
+from cudasnap._entry import Fingerprint
 from cudasnap._request import KernelRecord, Request
 from cudasnap._signature.probe import PROBE_SOURCE, KernelProbe
 
@@ -85,6 +86,10 @@ class Tool:
         toolkit_dirs = [directory for directory in include_dirs if directory not in users_dirs]
         path = self.request.job.path
         return SearchPath(include_dirs + implicit_dirs, toolkit_dirs, path and os.path.dirname(path))
+
+    def fingerprint(self, resolver: IncludeResolver) -> Fingerprint:
+        """What a hit must check for the recorded searches. Ask before the resolver's reads are confirmed."""
+        return resolver.fingerprint()
 
     def implicit_dirs(self, log: str) -> list[str]:
         """Where the compiler looks for headers without being told, by its log if that has the list."""

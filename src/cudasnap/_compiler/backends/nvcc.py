@@ -12,13 +12,13 @@ from cudasnap._compiler.backends.interface import Backend, Target, Texts, line_d
 from cudasnap._compiler.backends.search_list import read_search_list, without_search_list
 from cudasnap._compiler.backends.targets import choose_target, unknown_target
 from cudasnap._compiler.includes.graph import IncludeGraph
-from cudasnap._compiler.includes.resolver import SearchPath
+from cudasnap._compiler.includes.resolver import IncludeResolver, SearchPath
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.options import code_bytes
 from cudasnap._compiler.source_files import SOURCE_NAME, stays_inside
 from cudasnap._compiler.workers.nvcc import IN_MEMORY
 from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
-from cudasnap._entry import digest, encode
+from cudasnap._entry import ABSENT, Fingerprint, digest, encode
 from cudasnap._job import option_name
 from cudasnap._nvcc_request import EXE, HOST_COMPILER_OPTIONS, NvccRequest
 from cudasnap._request import Request
@@ -80,6 +80,22 @@ class Nvcc(Backend):
         users_dirs = {*include_dirs, *(each or os.curdir for each in listed.split(os.pathsep))}
         system_dirs = [each for each in path.dirs if each not in users_dirs and f"{each} " not in f"{named} "]
         return SearchPath(path.dirs, system_dirs, path.source_dir, neighbours_come_first=True)
+
+    def fingerprint(self, resolver: IncludeResolver) -> Fingerprint:
+        """gcc looks for each of its headers in ten directories, and those misses would be most of a hit.
+
+        So the stamp of each system directory stands for all the names that it lacks.
+        """
+        fingerprint, files = resolver.fingerprint(), resolver.files
+        for path in [path for path, stamp in fingerprint.stamps.items() if stamp == ABSENT]:
+            directory, name = os.path.split(path)
+            names = frozenset() if resolver.path.is_users(path) else files.listdir(directory)
+            if names and name not in names:  # a dangling link is listed, and may be mended
+                del fingerprint.stamps[path]
+                fingerprint.stamps[directory] = files.fingerprint.stamps[directory]
+                if directory in files.fingerprint.contents:
+                    fingerprint.contents[directory] = files.fingerprint.contents[directory]
+        return fingerprint
 
     def implicit_dirs(self, log: str) -> list[str]:
         return [each for each in read_search_list(log) or () if not each.startswith(IN_MEMORY)]
