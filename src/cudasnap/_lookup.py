@@ -5,6 +5,7 @@ uncached search takes to run. `cudasnap._snapshot` makes the entry on a miss, an
 the calls that need a whole `Snapshot`.
 """
 
+import _thread
 import os
 import sys
 
@@ -67,6 +68,8 @@ _entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry] = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
 given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 _warned: set[str] = set()
+# By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
+raise_on_miss: dict[int, type[BaseException]] = {}
 
 
 def find_library(name: str, *, cuda: str | None = None) -> str:
@@ -317,6 +320,8 @@ def _read_or_make_entry(host: Host, question: str, miss_reason: str | None) -> E
         if isinstance(entry_or_reason, Entry):
             debug("snapshot", "hit")
             return entry_or_reason
+        if refusal := raise_on_miss.get(_thread.get_ident()):
+            raise refusal
         debug("snapshot", f"miss: {entry_or_reason}")
         from cudasnap._snapshot import resolve
 

@@ -1,52 +1,74 @@
 """The slow calls as coroutines, for asyncio and trio. Each takes the arguments of its plain form.
 
-Cancelling a compile ends it. A cancelled lookup returns at once, and its discovery finishes into the cache.
+A cached snapshot or kernel is read at once, with no thread and without importing anyio. Anything slower runs
+on threads, and cancelling the call ends the discovery or the compile.
 """
 
+import sys
+from _thread import get_ident
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from anyio import CapacityLimiter, to_thread
-from anyio.lowlevel import RunVar
-
-from cudasnap import _compile, _compile_many, _get_snapshot, _link
-from cudasnap._compiler.cancellation import Cancellation
+from cudasnap import _compile, _compile_many, _get_snapshot, _link, _lookup
+from cudasnap._entry import read_variable
 from cudasnap._job import Job
 from cudasnap._program import Program
+
+if TYPE_CHECKING:
+    from cudasnap._compiler.cancellation import Cancellation
 
 __all__ = ["compile", "compile_many", "get_snapshot", "link", "refresh"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# anyio's default threads are shared with the rest of the application, so waiting compiles must not fill them.
-# Reading the cache has a limit of its own, so that a hit does not queue behind compiles either.
-_READING: RunVar[CapacityLimiter] = RunVar("cudasnap reading")
-_COMPILING: RunVar[CapacityLimiter] = RunVar("cudasnap compiling")
-_THREADS = 32  # for each of the two; twice the most workers that compile at once by default
+# The first question about the GPU starts NVML or the driver, which can take seconds.
+_has_asked_about_the_gpu = False
 
 
-async def _run_in_thread(purpose: RunVar[CapacityLimiter], function: Callable[[], _R]) -> _R:
-    limiter = purpose.get(None)
-    if limiter is None:
-        purpose.set(limiter := CapacityLimiter(_THREADS))
-    return await to_thread.run_sync(function, abandon_on_cancel=True, limiter=limiter)
+class _NotCached(BaseException):
+    """A lookup on the event loop's thread would have had to discover."""
 
 
-async def _run_cancellable(function: Callable[[Cancellation], _R]) -> _R:
-    cancellation = Cancellation()
+async def _if_cached(function: Callable[[], _R]) -> _R | None:
+    """Its result, or None if it needs a snapshot that is not cached."""
+    # A loop of hits must still let other tasks run, and be cancelled.
+    if "trio" in sys.modules:
+        from anyio.lowlevel import checkpoint
+
+        await checkpoint()
+    else:
+        import asyncio
+
+        await asyncio.sleep(0)
+    _lookup.raise_on_miss[get_ident()] = _NotCached
     try:
-        return await _run_in_thread(_COMPILING, partial(function, cancellation))
+        return function()
+    except _NotCached:
+        return None
     finally:
-        cancellation.cancel()  # if the thread is still working, it kills its worker and ends
+        del _lookup.raise_on_miss[get_ident()]
 
 
-async def _start_and_finish(start: Callable[[], Program | _compile.Miss]) -> Program:
-    started = await _run_in_thread(_READING, start)
+def _starts_quickly(job: Job) -> bool:
+    """Whether `_compile.start` only reads the cache for it."""
+    has_target = job.arch or read_variable("CUDASNAP_ARCH") or _has_asked_about_the_gpu
+    return bool(has_target) and job.compiler is None and job.snapshot is None
+
+
+async def _in_lookup_thread(function: Callable[[], _R]) -> _R:
+    from cudasnap._aio_threads import run_lookup
+
+    return await run_lookup(function)
+
+
+async def _finish(started: Program | _compile.Miss) -> Program:
     if isinstance(started, Program):
         return started
-    return await _run_cancellable(partial(_compile.finish, started))
+    from cudasnap._aio_threads import run_compile
+
+    return await run_compile(partial(_compile.finish, started))
 
 
 def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P, Coroutine[Any, Any, _R]]]:
@@ -56,30 +78,42 @@ def _like(plain: Callable[_P, _R]) -> Callable[[Callable[..., Any]], Callable[_P
 
 @_like(_get_snapshot.get_snapshot)
 async def get_snapshot(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_get_snapshot.get_snapshot, **options))
+    get = partial(_get_snapshot.get_snapshot, **options)
+    cached = await _if_cached(get) if options.get("python") is None else None
+    return cached or await _in_lookup_thread(get)
 
 
 @_like(_get_snapshot.refresh)
 async def refresh(**options: Any) -> object:
-    return await _run_in_thread(_READING, partial(_get_snapshot.refresh, **options))
+    return await _in_lookup_thread(partial(_get_snapshot.refresh, **options))
 
 
 @_like(_compile.compile)
 async def compile(*arguments: Any, **options: Any) -> Program:
-    return await _start_and_finish(lambda: _compile.start(Job(*arguments, **options)))
+    global _has_asked_about_the_gpu
+    job = Job(*arguments, **options)
+    start = partial(_compile.start, job)
+    started = await _if_cached(start) if _starts_quickly(job) else None
+    if started is None:
+        started = await _in_lookup_thread(start)
+        _has_asked_about_the_gpu |= not (job.arch or read_variable("CUDASNAP_ARCH"))
+    return await _finish(started)
 
 
 @_like(_link.link)
 async def link(*arguments: Any, **options: Any) -> Program:
-    return await _start_and_finish(partial(_link.start, *arguments, **options))
+    # Even a hit reads its inputs, and a library may be large.
+    return await _finish(await _in_lookup_thread(partial(_link.start, *arguments, **options)))
 
 
 @_like(_compile_many.compile_many)
 async def compile_many(
     jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: bool = False
 ) -> list[Program | Exception]:
-    def run(cancellation: Cancellation) -> list[Program | Exception]:
+    from cudasnap._aio_threads import run_compile
+
+    def run(cancellation: "Cancellation") -> list[Program | Exception]:
         finished = _compile_many.compile_each(jobs, workers, cancellation)
         return _compile_many.in_order(finished, return_exceptions=return_exceptions)
 
-    return await _run_cancellable(run)
+    return await run_compile(run)

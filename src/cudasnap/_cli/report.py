@@ -28,10 +28,13 @@ def _show(options: Namespace) -> int:
 
 
 def _refresh(options: Namespace) -> int:
+    import asyncio
+
+    from cudasnap import aio
     from cudasnap._snapshot.diff import differences
 
     before = _get_snapshot.last_stored(options.cuda)
-    snapshot = _get_snapshot.refresh(cuda=options.cuda)
+    snapshot = asyncio.run(aio.refresh(cuda=options.cuda))
     _print_snapshot(snapshot, options.json)
     if before is not None:
         changes = [f"changed: {each}" for each in differences(before, snapshot)]

@@ -45,6 +45,14 @@ class Supervisor:
 # The supervisor of the searches that this call makes. Nothing ever cancels the default one.
 supervisor: ContextVar[Supervisor] = ContextVar("supervisor", default=Supervisor())  # noqa: B039
 
+# The supervisors of the async calls in progress. Their searches cannot finish while an event loop is blocked.
+on_event_loops: set[Supervisor] = set()
+
+
+def could_block_a_search() -> bool:
+    """Whether this call may be on an event loop's thread that another search in this process needs."""
+    return bool(on_event_loops) and supervisor.get() not in on_event_loops
+
 
 def run_concurrently(tasks: Mapping[_Key, Callable[[], _Result]], deadline: float) -> dict[_Key, _Result]:
     """The results of the tasks that finish within `deadline` seconds. Only a hung thread is left behind.

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 
+from cudasnap._discovery.concurrently import SearchCancelled, Supervisor
 from cudasnap._store.reads import FileReads
 
 
@@ -40,11 +41,20 @@ class Footprint:
 
 
 class NotedReads:
-    """The reads of a `FileReads` that several threads share, each noted in one thread's set of paths."""
+    """The reads of a `FileReads` that several threads share, each noted in one thread's set of paths.
 
-    def __init__(self, reads: FileReads, paths: set[str]) -> None:
+    Every read of a search passes through here, so this is also where a cancelled one ends.
+    """
+
+    def __init__(self, reads: FileReads, paths: set[str], supervisor: Supervisor) -> None:
         self._reads = reads
-        self._note = paths.add
+        self._paths = paths
+        self._supervisor = supervisor
+
+    def _note(self, path: str) -> None:
+        if self._supervisor.is_cancelled:
+            raise SearchCancelled
+        self._paths.add(path)
 
     def stat(self, path: str) -> os.stat_result | None:
         self._note(path)

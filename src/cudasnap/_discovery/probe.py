@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 
+from cudasnap._discovery.concurrently import supervisor
 from cudasnap._discovery.footprint import Footprint, NotedReads
 from cudasnap._entry import is_lasting
 from cudasnap._host import Host
@@ -34,7 +35,8 @@ class Probe:
         self.arch = host.platform.partition("-")[2]
         self.reads = FileReads()
         self.footprint = Footprint()
-        self.files = NotedReads(self.reads, self.footprint.shared)
+        self._supervisor = supervisor.get()
+        self.files = NotedReads(self.reads, self.footprint.shared, self._supervisor)
         self.scanned: dict[object, tuple[list[Candidate], Footprint]] = {}
         self._problems: set[Problem] = set()
         self._resolved: dict[str, str] = {}
@@ -42,7 +44,7 @@ class Probe:
     def noting_in(self, footprint: Footprint, part: set[str] | None = None) -> "Probe":
         """The same probe, with its reads noted in a footprint: in its shared paths, or in another `part`."""
         view = Probe.__new__(Probe)
-        files = NotedReads(self.reads, footprint.shared if part is None else part)
+        files = NotedReads(self.reads, footprint.shared if part is None else part, self._supervisor)
         vars(view).update(vars(self), footprint=footprint, files=files)
         return view
 

@@ -1,5 +1,6 @@
 """A miss: discover or check a pin, and publish the entry."""
 
+from cudasnap._discovery.concurrently import could_block_a_search
 from cudasnap._entry import SNAPSHOTS, Entry, debug
 from cudasnap._host import Host
 from cudasnap._store.publish import find_or_make, publish
@@ -26,7 +27,8 @@ def discover(key: bytes, host: Host, find_cached: "Callable[[], Entry | str]") -
         _store(entry, reason_not_to_store)
         return entry
 
-    return find_or_make(SNAPSHOTS, key, find_cached, make, wait=LOCK_WAIT)
+    wait = 0 if could_block_a_search() else LOCK_WAIT
+    return find_or_make(SNAPSHOTS, key, find_cached, make, wait=wait)
 
 
 def is_partial(entry: Entry) -> bool:
