@@ -18,20 +18,27 @@ from cudasnap._compiler.includes.resolver import IN_INCLUDE_DIRS, IncludeResolve
 
 INCLUDE_DIR = os.path.join(os.path.dirname(__file__), "include")
 
-# The headers whose names need no include. `cudasnap/prelude.h` reads the first group always, and each of the
-# others on request. A name in the global namespace is not looked for in the last group.
-_ALWAYS_IN_PRELUDE = ("limits.h", "math.h", "stddef.h", "stdio.h", "stdlib.h", "string.h")
-_C_ON_REQUEST = ("float.h", "stdint.h", "sys/types.h", "time.h")
-_CXX_ON_REQUEST = ("type_traits", "limits", "utility", "cudasnap/min_max.h")
-_HOST_AS_DEVICE = "cudasnap/host_as_device.h"
+# The headers whose names need no include. The *prelude*, `cudasnap/prelude.h`, reads each on request.
+_C_HEADERS = (
+    *("float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h"),
+    *("sys/types.h", "time.h"),
+)
+_CXX_HEADERS = ("type_traits", "limits", "utility", "cudasnap/min_max.h", "cudasnap/algorithms.h")
+# The prelude reads each of these after an error that matches its pattern.
+_REMEDIES = {
+    "cudasnap/host_as_device.h": "explicitly marked as a __host__ function",
+    "cudasnap/fast_integers.h": r'"u?int_fast\d+_t" is ambiguous',
+}
 
 _SUBSTITUTED = (b"cub/cub.cuh", b"thrust/complex.h")
 # These have unannotated functions, and take seconds to say so.
 _SLOW_TO_FAIL = ("cublasdx.hpp", "cufftdx.hpp", "cute/tensor.hpp")
 
+# How much of a source is searched for includes before its first run.
+_SCANNED_BYTES = 1 << 14
+
 _MISSING_HEADER = r'open source file "([^"]+)"'
 _UNANNOTATED = "Consider using -default-device"
-_HOST_FUNCTION = "explicitly marked as a __host__ function"
 _UNKNOWN_GLOBAL = (
     r'error: (?:identifier|the global scope has no|more than one instance of overloaded function) "(\w+)"'
 )
@@ -44,8 +51,8 @@ class Supplements:
     Attributes:
         dirs: The include directories that are supplements. There are none unless the compiler is NVRTC.
         has_default_device: Whether unannotated functions and variables belong to the device.
-        has_headers: Whether those directories are searched, and our prelude is read ahead of the source.
-        requested: The further headers that the prelude reads.
+        has_headers: Whether those directories are searched.
+        requested: The headers that the prelude reads ahead of the source.
     """
 
     __slots__ = ("_users_texts", "dirs", "has_default_device", "has_headers", "requested")
@@ -64,9 +71,9 @@ class Supplements:
     def options(self) -> list[str]:
         """They go ahead of the user's, so that the prelude is read before the user's own pre-includes."""
         options = ["-default-device"] if self.has_default_device else []
-        if self.has_headers:
-            macros = (re.sub(r"\W", "_", header).upper() for header in sorted(self.requested))
-            options += [f"-D__CUDASNAP_NEEDS_{macro}" for macro in macros]
+        if self.requested:
+            names = sorted(header.removeprefix("cudasnap/") for header in self.requested)
+            options += ["-D__CUDASNAP_NEEDS_" + re.sub(r"\W", "_", name).upper() for name in names]
             options.append("--pre-include=cudasnap/prelude.h")
         return options
 
@@ -89,32 +96,43 @@ class Supplements:
         """Add what the log of a failed run asks for. False if that is nothing new, so the failure stands."""
         if not self.dirs:
             return False
-        before = self.options()
+        before = self.has_headers, self.options()
         if _UNANNOTATED in log:
             self.has_default_device = True
-        missing = re.search(_MISSING_HEADER, log)
-        if missing and any(os.path.isfile(os.path.join(each, missing[1])) for each in self.dirs):
+        if os.path.isdir(INCLUDE_DIR):  # a zipped or frozen copy of cudasnap may not have it
+            self._add_headers_for(log)
+        return (self.has_headers, self.options()) != before
+
+    def _add_headers_for(self, log: str) -> None:
+        if (missing := re.search(_MISSING_HEADER, log)) and self._would_supply(missing[1]):
             self._add_headers()
         # The errors of these headers are many, and do not name them. Nor do they say what else is needed.
-        if not self.has_headers and any(name in text for name in _SUBSTITUTED for text in self._users_texts):
+        elif not self.has_headers and any(
+            name in text for name in _SUBSTITUTED for text in self._users_texts
+        ):
             self._add_headers()
-            return True
-        if _HOST_FUNCTION in log:
-            self._add_headers(_HOST_AS_DEVICE)
-        self._add_names(set(re.findall(_UNKNOWN_GLOBAL, log)), _C_ON_REQUEST)
-        self._add_names(set(re.findall(_UNKNOWN_IN_STD, log)), _C_ON_REQUEST + _CXX_ON_REQUEST)
-        return self.options() != before
+            return
+        for header, error in _REMEDIES.items():
+            if re.search(error, log):
+                self._add_headers(header)
+        self._add_names(set(re.findall(_UNKNOWN_GLOBAL, log)), _C_HEADERS)
+        self._add_names(set(re.findall(_UNKNOWN_IN_STD, log)), _C_HEADERS + _CXX_HEADERS)
+
+    def _would_supply(self, header: str) -> bool:
+        """Debian's toolkit is in /usr/include, so there glibc's header is found, and misses its own parts."""
+        is_part_of_glibc = header.startswith(("bits/", "sys/cdefs.h"))
+        return is_part_of_glibc or any(os.path.isfile(os.path.join(each, header)) for each in self.dirs)
 
     def _add_headers(self, *requested: str) -> None:
         # NVIDIA's headers that include the standard ones, such as cuda.h, have unannotated functions too.
         self.has_headers = self.has_default_device = True
         self.requested.update(requested)
 
-    def _add_names(self, names: set[str], on_request: tuple[str, ...]) -> None:
-        for header in _ALWAYS_IN_PRELUDE + on_request:
+    def _add_names(self, names: set[str], headers: tuple[str, ...]) -> None:
+        for header in headers:
             if names and (found := names & names_in(header)):
                 names -= found
-                self._add_headers(*[header] if header in on_request else [])
+                self._add_headers(header)
 
 
 def uses_std(text: bytes) -> bool:
@@ -125,8 +143,8 @@ def uses_std(text: bytes) -> bool:
 def names_in(header: str) -> set[str]:
     """The public names that one of our headers has. Keywords are among them, which no error names."""
     with open(os.path.join(INCLUDE_DIR, header), "rb") as file:
-        code = re.sub(r"//.*|#include.*|#pragma.*", "", file.read().decode())
-    names = set(re.findall(r"\b[A-Za-z]\w*", code))
+        code = re.sub(r"//.*|#(?!define).*", "", file.read().decode())
+    names = set(re.findall(r"\b(?:[A-Za-z]\w*|__u?int\d+_t|__[A-Z_]+__)\b", code))
     if header == "math.h":  # its macros declare sqrtf along with sqrt
         names.update(name + "f" for name in re.findall(r"(?:ARY|SECOND)\(([a-z]\w+)", code))
     return names
@@ -136,7 +154,7 @@ def _unconditional_includes(source: bytes) -> Iterator[str]:
     """The names in angle brackets that a source includes ahead of its first code and its first `#if`."""
     if b"include" not in source:
         return
-    for line in scan.leading_directives(source).split(b"\n"):
+    for line in scan.leading_directives(source[:_SCANNED_BYTES]).split(b"\n"):
         if re.match(rb"\s*#\s*if", line):
             return
         if match := re.match(rb"\s*#\s*include\s*<([^>\0]+)>", line):

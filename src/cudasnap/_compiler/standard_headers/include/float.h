@@ -31,3 +31,11 @@
 #define DBL_TRUE_MIN 4.9406564584124654e-324
 #define DBL_MIN 2.2250738585072014e-308
 #define DBL_MAX 1.7976931348623157e+308
+
+// GCC's own names. libcu++ may define the standard ones by these, so these cannot be defined by those.
+#define __FLT_EPSILON__ 1.1920928955078125e-7F
+#define __FLT_MIN__ 1.1754943508222875e-38F
+#define __FLT_MAX__ 3.4028234663852886e+38F
+#define __DBL_EPSILON__ 2.2204460492503131e-16
+#define __DBL_MIN__ 2.2250738585072014e-308
+#define __DBL_MAX__ 1.7976931348623157e+308

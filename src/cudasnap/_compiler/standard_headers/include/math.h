@@ -4,10 +4,16 @@
 #include "cudasnap/common.h"
 #include "stdlib.h"
 
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
 #define INFINITY __builtin_bit_cast(float, 0x7f800000U)
 #define NAN __builtin_bit_cast(float, 0x7fc00000U)
-#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000U)
 #define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000ULL)
+#else  // a kernel may do these divisions when it runs
+#define INFINITY (1.0F / 0.0F)
+#define NAN (-(0.0F / 0.0F))
+#define HUGE_VAL (1.0 / 0.0)
+#endif
+#define HUGE_VALF ((float)INFINITY)
 #define MAXFLOAT 3.4028234663852886e+38F
 
 #define M_E 2.718281828459045
@@ -15,7 +21,9 @@
 #define M_LOG10E 0.4342944819032518
 #define M_LN2 0.6931471805599453
 #define M_LN10 2.302585092994046
+#ifndef M_PI  // nvcc reads math.h first, so a definition of the user's always wins there
 #define M_PI 3.141592653589793
+#endif
 #define M_PI_2 1.5707963267948966
 #define M_PI_4 0.7853981633974483
 #define M_1_PI 0.3183098861837907
@@ -75,7 +83,8 @@ __CUDASNAP_AS_DOUBLE(unsigned long long)
 
 // For several numbers it is float only if all of them are.
 template <class __A, class __B = __A, class __C = __A>
-using __cudasnap_real_t = decltype(typename __cudasnap_real<__A>::__is() + typename __cudasnap_real<__B>::__is() +
+using __cudasnap_real_t = decltype(typename __cudasnap_real<__A>::__is() +
+                                   typename __cudasnap_real<__B>::__is() +
                                    typename __cudasnap_real<__C>::__is());
 
 // Where the arguments fit one of NVRTC's functions exactly, that one is chosen and not the template.
@@ -118,31 +127,41 @@ __CUDASNAP_UNARY(sinh) __CUDASNAP_UNARY(sqrt) __CUDASNAP_UNARY(tan) __CUDASNAP_U
 __CUDASNAP_UNARY(tgamma) __CUDASNAP_UNARY(trunc)
 __CUDASNAP_BINARY(atan2) __CUDASNAP_BINARY(copysign) __CUDASNAP_BINARY(fdim) __CUDASNAP_BINARY(fmax)
 __CUDASNAP_BINARY(fmin) __CUDASNAP_BINARY(fmod) __CUDASNAP_BINARY(hypot) __CUDASNAP_BINARY(nextafter)
-__CUDASNAP_BINARY(pow) __CUDASNAP_BINARY(remainder)
+__CUDASNAP_BINARY(remainder)
 __CUDASNAP_WITH_SECOND(frexp, int*) __CUDASNAP_WITH_SECOND(ldexp, int) __CUDASNAP_WITH_SECOND(scalbln, long)
 __CUDASNAP_WITH_SECOND(scalbn, int)
 __CUDASNAP_TEST(isfinite) __CUDASNAP_TEST(isinf) __CUDASNAP_TEST(isnan) __CUDASNAP_TEST(signbit)
 __CUDASNAP_COMPARISON(isgreater, __a > __b) __CUDASNAP_COMPARISON(isgreaterequal, __a >= __b)
 __CUDASNAP_COMPARISON(isless, __a < __b) __CUDASNAP_COMPARISON(islessequal, __a <= __b)
 __CUDASNAP_COMPARISON(islessgreater, __a < __b || __a > __b)
-__CUDASNAP_COMPARISON(isunordered, ::isnan(__a) || ::isnan(__b))
+__CUDASNAP_COMPARISON(isunordered, __a != __a || __b != __b)
 #undef __CUDASNAP_UNARY
 #undef __CUDASNAP_BINARY
 #undef __CUDASNAP_WITH_SECOND
 #undef __CUDASNAP_TEST
 #undef __CUDASNAP_COMPARISON
 
+// NVRTC's pow(float, int) gives a float, where the standard's gives a double. So std has only the template.
+namespace std {
+template <class __A, class __B, class __R = __cudasnap_real_t<__A, __B>>
+__device__ inline __R pow(__A __a, __B __b) { return ::pow(__R(__a), __R(__b)); }
+using ::powf;
+}
+using std::pow;
+
 template <class __A, class __B, class __C, class __R = __cudasnap_real_t<__A, __B, __C>>
 __device__ inline __R fma(__A __a, __B __b, __C __c) { return ::fma(__R(__a), __R(__b), __R(__c)); }
 
 template <class __A, class __B, class __R = __cudasnap_real_t<__A, __B>>
-__device__ inline __R remquo(__A __a, __B __b, int* __quotient) { return ::remquo(__R(__a), __R(__b), __quotient); }
+__device__ inline __R remquo(__A __a, __B __b, int* __quotient) {
+  return ::remquo(__R(__a), __R(__b), __quotient);
+}
 
 template <class __A, class __R = __cudasnap_real_t<__A>> __device__ inline int fpclassify(__A __a) {
-  const __R __size = ::fabs(__R(__a));
+  const __R __size = __R(__a) < 0 ? -__R(__a) : __R(__a);
   const __R __least_normal = sizeof(__R) == 4 ? 1.1754943508222875e-38 : 2.2250738585072014e-308;
-  if (::isnan(__size)) return FP_NAN;
-  if (::isinf(__size)) return FP_INFINITE;
+  if (__size != __size) return FP_NAN;
+  if (__size == INFINITY) return FP_INFINITE;
   return __size >= __least_normal ? FP_NORMAL : __size == 0 ? FP_ZERO : FP_SUBNORMAL;
 }
 

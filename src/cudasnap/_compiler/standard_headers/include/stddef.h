@@ -2,13 +2,18 @@
 #pragma once
 #include "cudasnap/common.h"
 
-// Before CUDA 13.5 there is no __builtin_offsetof. This older builtin gives a constant as well.
+// NVRTC 13.0 has no __builtin_offsetof. This older builtin gives a constant as well.
 #define offsetof(__type, __member) ((size_t)__INTADDR__(&((__type*)0)->__member))
 
 #if __cplusplus >= 201103L
 namespace std {
 typedef decltype(nullptr) nullptr_t;
-typedef long double max_align_t;
+#ifdef __LP64__
+struct __cudasnap_max_align { long long __a; long double __b; };
+typedef __cudasnap_max_align max_align_t;
+#else  // Windows
+typedef double max_align_t;
+#endif
 }
 using std::max_align_t;
 using std::nullptr_t;

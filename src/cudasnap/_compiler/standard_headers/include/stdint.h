@@ -13,17 +13,25 @@ typedef unsigned int uint32_t, uint_least32_t;
 typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, uintmax_t;
 
 // libcu++ makes these four narrower than the host does. They have a namespace so that both can be declared:
-// a use that could mean either is then an error, and not a struct of another layout. Their limits are left
-// out, since libcu++ would replace those macros.
+// a use that could mean either is then an error, and not a struct of another layout. That error brings in
+// cudasnap/fast_integers.h.
 namespace __cudasnap_fast {
 #ifdef __LP64__
 typedef long int_fast16_t, int_fast32_t;
 typedef unsigned long uint_fast16_t, uint_fast32_t;
+#define INT_FAST16_MAX INT64_MAX
+#define UINT_FAST16_MAX UINT64_MAX
 #else  // Windows
 typedef int int_fast16_t, int_fast32_t;
 typedef unsigned int uint_fast16_t, uint_fast32_t;
+#define INT_FAST16_MAX INT32_MAX
+#define UINT_FAST16_MAX UINT32_MAX
 #endif
 }
+#define INT_FAST16_MIN (-INT_FAST16_MAX - 1)
+#define INT_FAST32_MIN INT_FAST16_MIN
+#define INT_FAST32_MAX INT_FAST16_MAX
+#define UINT_FAST32_MAX UINT_FAST16_MAX
 using namespace __cudasnap_fast;
 
 namespace std {

@@ -1,18 +1,31 @@
-// What nvcc has read before the first line of a source.
-#include "../limits.h"
-#include "../math.h"
-#include "../stddef.h"
-#include "../stdio.h"
-#include "../stdlib.h"
-#include "../string.h"
-
-// The rest are read only if the source has missed one of their names. They are slow to parse, or have names
-// that sources for NVRTC declare in their own way.
+// Read ahead of a source that uses a standard name with no include, as nvcc allows. It reads only the headers
+// that supplements.py asks for, since a source for NVRTC may declare other standard names in its own way.
+#ifdef __CUDASNAP_NEEDS_FAST_INTEGERS_H
+#include "fast_integers.h"
+#endif
 #ifdef __CUDASNAP_NEEDS_FLOAT_H
 #include "../float.h"
 #endif
+#ifdef __CUDASNAP_NEEDS_LIMITS_H
+#include "../limits.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_MATH_H
+#include "../math.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_STDDEF_H
+#include "../stddef.h"
+#endif
 #ifdef __CUDASNAP_NEEDS_STDINT_H
 #include "../stdint.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_STDIO_H
+#include "../stdio.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_STDLIB_H
+#include "../stdlib.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_STRING_H
+#include "../string.h"
 #endif
 #ifdef __CUDASNAP_NEEDS_SYS_TYPES_H
 #include "../sys/types.h"
@@ -29,10 +42,12 @@
 #ifdef __CUDASNAP_NEEDS_UTILITY
 #include "../utility"
 #endif
-#ifdef __CUDASNAP_NEEDS_CUDASNAP_MIN_MAX_H
+#ifdef __CUDASNAP_NEEDS_MIN_MAX_H
 #include "min_max.h"
 #endif
-
-#ifdef __CUDASNAP_NEEDS_CUDASNAP_HOST_AS_DEVICE_H
+#ifdef __CUDASNAP_NEEDS_ALGORITHMS_H
+#include "algorithms.h"
+#endif
+#ifdef __CUDASNAP_NEEDS_HOST_AS_DEVICE_H
 #include "host_as_device.h"
 #endif
