@@ -126,7 +126,7 @@ SPECS: tuple[Spec, ...] = (
     _headers("nvtx", p.NVTX, marker="nvtx3/nvToolsExt.h"),
     _headers("profiler", p.PROFILER, marker="cuda_profiler_api.h", include_prefixes=("cuda_profiler",)),
     _headers("cudla", p.CUDLA, marker="cudla.h"),
-    _headers("cublas", p.CUBLAS, marker="cublas_v2.h", include_prefixes=("cublas",)),
+    _headers("cublas", p.CUBLAS, marker="cublas_v2.h", for_device_code=True, include_prefixes=("cublas",)),
     _headers("cufft", p.CUFFT, marker="cufft.h", include_prefixes=("cufft",)),
     _headers("cufile", p.CUFILE, marker="cufile.h"),
     _headers("curand", p.CURAND, marker="curand.h", for_device_code=True, include_prefixes=("curand",)),
