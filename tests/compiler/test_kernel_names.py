@@ -101,6 +101,19 @@ def test_kernels_that_their_names_describe_get_no_probe(each):
     assert run(each, script) == [signatures, 1, False]
 
 
+def test_a_header_that_an_if_leaves_out_has_no_effect_on_the_binary(cu13):
+    script = """
+        source = '#include "used.h"\\n#if 0\\n#include "unused.h"\\n#endif'
+        program = cudasnap.compile(source, name="k.cu", arch=90)
+        result = [str(program[name].signature) for name in program], program.binary.hex()
+    """
+    write(cu13.cwd, {"used.h": 'extern "C" __global__ void k(int n) {}', "unused.h": ""})
+    signatures, binary = run(cu13, script)
+    write(cu13.cwd, {"unused.h": 'extern "C" __global__ void other(int n) {}'})
+    assert run(cu13, script, env={"CUDASNAP_CACHE_DIR": cu13.base / "other"}) == [signatures, binary]
+    assert signatures == ["void k(int n)"]
+
+
 @releases
 def test_a_template_is_compiled_on_demand_and_cached(each):
     script = f"""

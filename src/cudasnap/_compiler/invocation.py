@@ -8,6 +8,7 @@ from cudasnap._compiler.backends.interface import Backend, Target
 from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
+from cudasnap._compiler.naming import Guess
 from cudasnap._compiler.options import code_bytes, encode_options, working_dir
 from cudasnap._compiler.paths import Spellings
 from cudasnap._compiler.standard_headers.supplements import Supplements
@@ -104,20 +105,22 @@ class Invocation:
             from cudasnap._compiler.variables import shared_variables
 
             kernels = [lowered for lowered, _ in result.symbols.values()]
-            result.variables = shared_variables(ptx, kernels, self._users_texts())
+            result.variables = shared_variables(ptx, kernels, self._users_texts(result.trace))
         return result
 
     def _run_unnamed(self) -> RunResult:
-        from cudasnap._compiler.naming import Guess
-
-        guess = Guess(self._users_texts(), binary_lists_kernels=self._backend.gives_ptx(self._target))
-        result = self._run(guess.probes, self._target)
-        is_complete = guess.is_complete and result.reply.ok
-        if guess.probes and not result.reply.ok:
-            result = self._run([], self._target)
+        binary_lists_kernels = self._backend.gives_ptx(self._target)
+        texts = self._users_texts(None)
+        guess = Guess(texts, binary_lists_kernels=binary_lists_kernels)
+        result, guess_held = self._run_guess(guess)
+        if result.reply.ok and (texts_read := self._users_texts(result.trace)) != texts:
+            # The cache does not watch a header that an `#if` left out, so no probe may come from one.
+            first_guess, guess = guess, Guess(texts_read, binary_lists_kernels=binary_lists_kernels)
+            if [each.probe for each in guess.probes] != [each.probe for each in first_guess.probes]:
+                result, guess_held = self._run_guess(guess)
         if not result.reply.ok:
             return result
-        if not is_complete and not result.reply.ptx:
+        if not (guess.is_complete and guess_held) and not result.reply.ptx:
             result.entries = self._list_entries(result.reply).entries
         result.symbols = _list_kernels(result)
         if probes := guess.corrected(result.symbols):
@@ -128,6 +131,13 @@ class Invocation:
                 return second
         return result
 
+    def _run_guess(self, guess: Guess) -> tuple[RunResult, bool]:
+        """The result, and whether the guess's probes are in it."""
+        result = self._run(guess.probes, self._target)
+        if result.reply.ok or not guess.probes:
+            return result, True
+        return self._run([], self._target), False
+
     def _list_entries(self, reply: CompileReply) -> Contents:
         """The kernels of an output that does not come with PTX."""
         if self._target.output == "ltoir":
@@ -136,9 +146,14 @@ class Invocation:
 
         return ElfFile(reply.binary).contents()
 
-    def _users_texts(self) -> list[str]:
+    def _users_texts(self, trace: Trace | None) -> list[str]:
+        """The source and the user's headers. With a trace, of those on disk only the ones that were read."""
         job, resolver = self._backend.request.job, self._users_headers.resolver
-        on_disk = (resolver.files.read(path).decode(errors="surrogateescape") for path in resolver.headers)
+        paths = resolver.headers
+        if trace is not None and paths:
+            read = {resolver.file_id(path) for path in trace.files if resolver.files.is_file(path)}
+            paths = [path for path in paths if resolver.file_id(path) in read]
+        on_disk = (resolver.files.read(path).decode(errors="surrogateescape") for path in paths)
         return [job.source, *(text for _, text in job.headers), *on_disk]
 
     def _run(self, probes: list[KernelProbe], target: Target, *, with_signatures: bool = True) -> RunResult:

@@ -32,11 +32,11 @@ class Guess:
         found = [find_kernels(text) for text in self._texts]
         counts = Counter(name for each in found for name in each.plain)
         templates = {name for each in found for name in each.templates}
-        # A kernel that is described by its mangled name gets no probe, so its compile is no slower for it.
-        names_suffice = binary_lists_kernels and not any('"C"' in text for text in texts)
         for text, each in zip(self._texts, found, strict=True):
             # An overloaded name does not choose one kernel.
             names = [name for name in each.plain if counts[name] == 1 and name not in templates]
+            # A kernel that its mangled name describes gets no probe, so that its compile is no slower.
+            names_suffice = binary_lists_kernels and '"C"' not in text and not each.has_prefixes
             names = [name for name in names if not (names_suffice and _takes_only_builtins(each, name))]
             self.probes += [KernelProbe(name, text, is_guess=True) for name in names]
         self.is_complete = len(self.probes) == counts.total() and not any(each.has_others for each in found)

@@ -35,6 +35,7 @@ class DeclaredKernels:
         plain: The name of each definition that is not a template's. An overloaded name is repeated.
         templates: The names of the templates.
         has_directives: Whether the text has preprocessor lines.
+        has_prefixes: Whether some word comes before a `__global__` that may be a macro for `extern "C"`.
         has_others: Whether it may make kernels that are not in `plain`, by a macro or by using a template.
     """
 
@@ -43,6 +44,7 @@ class DeclaredKernels:
         self.plain: list[str] = []
         self.templates: list[str] = []
         self.has_directives = False
+        self.has_prefixes = False
         self.has_others = False
 
 
@@ -110,7 +112,7 @@ def without_comments(source: str) -> str:
 
 
 def _add_kernel(found: DeclaredKernels, statement: str, scope: str, *, is_definition: bool) -> None:
-    rest = statement.partition("__global__")[2]
+    before, _, rest = statement.partition("__global__")
     is_template = "template" in statement and bool(re.search(r"\btemplate\b", statement))
     name = None
     for match in _DECLARATOR.finditer(rest):
@@ -126,6 +128,7 @@ def _add_kernel(found: DeclaredKernels, statement: str, scope: str, *, is_defini
         found.has_others |= not is_definition or "<>" in statement  # it may be an instance
     elif is_definition:
         found.plain.append(name)
+        found.has_prefixes |= bool(set(before.split()) - {"#", "static", "void"})
 
 
 def _scope_prefix(opening: str) -> str:
