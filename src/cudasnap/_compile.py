@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from cudasnap._compiler.cancellation import Cancellation
+    from cudasnap._repeat import Repeat
 
     # Makes the program, given a result and its `cache_status`.
     MakeProgram = Callable[[KernelRecord, str], Program]
+
+# By job and target, the latest programs. Each has a `Repeat` once it has been asked for twice.
+_recent: "dict[tuple[Job, str, bool], tuple[Program, Repeat | None]]" = {}
+_MOST_RECENT = 256
 
 
 def compile(
@@ -81,7 +86,36 @@ class Miss:
 
 def start(job: Job) -> Program | Miss:
     """The quick half of a compile: choose the compiler and the target, and read the cache."""
-    return _look_up(_make_request(job))
+    arch, follows_device = choose_arch(job)
+    key = job, arch, follows_device
+    earlier, repeat = _recent.get(key, (None, None))
+    if earlier is not None and repeat is not None and repeat.is_current():
+        return earlier
+    request = _request_class(job)(job, arch, follows_device=follows_device)
+
+    def make_and_remember(record: KernelRecord, cache_status: str) -> Program:
+        program, repeat = _make_program(request, record, cache_status), None
+        if earlier is not None and _is_same_code(earlier, program):
+            program._kernels = earlier._kernels
+            # With CUDASNAP_DEBUG, each call reads the cache and says what it found.
+            if cache_status == HIT and not is_debugging():
+                from cudasnap._repeat import Repeat
+
+                repeat = Repeat(request, record)
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        _recent[key] = program, repeat
+        return program
+
+    return look_up(request, make_and_remember)
+
+
+def _is_same_code(one: Program, other: Program) -> bool:
+    """Whether two compiles of one job are equal, also in the headers that another GPU would get."""
+    first, second = (each._origin for each in (one, other))
+    assert isinstance(first, _Source) and isinstance(second, _Source)
+    copies = [each.record.copies and each.record.copies.texts for each in (first, second)]
+    return one.identity == other.identity and copies[0] == copies[1]
 
 
 def _look_up(request: Request) -> Program | Miss:

@@ -45,6 +45,8 @@ class OpenEntry:
     __slots__ = ("checked", "entry", "given", "host")
 
     def __init__(self, host: Host, question: str, miss_reason: str | None = None) -> None:
+        global generation
+        generation += 1
         self.host = host
         self.entry = _read_or_make_entry(host, question, miss_reason)
         self.checked = Answers(self.entry.records).get_stamps(question)
@@ -67,6 +69,8 @@ class OpenEntry:
 _entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry] = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
 given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
+# Goes up whenever this process may have moved to another snapshot.
+generation = 0
 _warned: set[str] = set()
 # By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
 raise_on_miss: dict[int, type[BaseException]] = {}
@@ -192,6 +196,8 @@ def renew_entry(cuda: str | None, overrides: dict[str, str] | None, reason: str)
 
 def forget_entries() -> None:
     """Check the disk again at the next call. For a failure that installing a package would cure."""
+    global generation
+    generation += 1
     _entries.clear()
     given_entries.clear()
 

@@ -152,13 +152,12 @@ def test_a_second_kind_of_gpu_gets_an_edit_that_came_before_the_call(cu13, tmp_p
     script = f"""
         source = '#include "a.h"\\n' + STORE_VALUE
         compile = lambda: cudasnap.compile(source, "k", output="ptx", include_dirs={mine!r})
-        compile()
+        compile()["k"]
         pathlib.Path({mine!r}, "../other/named.h").write_text("#define VALUE 202")
         program = compile()
-        second = program.for_device((9, 0))
-        result = program.from_cache, stored(second), compile().for_device((9, 0)).from_cache
+        result = program.from_cache, stored(program["k"].program.for_device((9, 0)))
     """
-    assert run(cu13, SECOND_GPU + script) == [True, 202, True]
+    assert run(cu13, SECOND_GPU + script) == [True, 202]
 
 
 def test_a_second_kind_of_gpu_gets_absolute_and_pre_included_headers_as_they_were(cu13, tmp_path):

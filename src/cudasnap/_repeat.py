@@ -1,0 +1,61 @@
+"""Answering a compile that this process has made before, without reading the cache.
+
+A cub kernel rests on 400 of the toolkit's headers, and checking them costs a thousand launches. So a repeat
+checks the user's own files each time, and all the rest a few times a second.
+"""
+
+import os
+import time
+
+from cudasnap import _lookup
+from cudasnap._entry import Fingerprint, stamp
+from cudasnap._request import NVRTC, KernelRecord, Request
+
+# Shorter than anyone takes to edit a toolkit's header and run again.
+SECONDS_BETWEEN_FULL_CHECKS = 0.25
+
+
+class Repeat:
+    """What must stay the same for a result that the cache has just given to be given again."""
+
+    __slots__ = ("_expiry", "_generation", "_own_files", "_values", "_variables")
+
+    def __init__(self, request: Request, record: KernelRecord) -> None:
+        self._expiry = time.monotonic() + SECONDS_BETWEEN_FULL_CHECKS
+        self._generation = _lookup.generation
+        self._own_files = _own_files(request, record)
+        # PATH chooses the host compiler, or the clang that knows HIP's system headers.
+        others = () if request.kind is NVRTC else ("PATH", *request.kind.variables)
+        self._variables = ("CUDASNAP_CUDA", "CUDASNAP_CACHE_DIR", *others)
+        self._values = list(map(os.environ.get, self._variables))
+
+    def is_current(self) -> bool:
+        return (
+            time.monotonic() < self._expiry
+            and self._generation == _lookup.generation
+            and self._values == list(map(os.environ.get, self._variables))
+            and self._own_files.first_change() is None
+        )
+
+
+def _own_files(request: Request, record: KernelRecord) -> Fingerprint:
+    """The part of a result's fingerprint that is not the toolkit's or the system's, and the compiler."""
+    job = request.job
+    own_dirs = [*job.include_dirs, *([os.path.dirname(job.path)] if job.path else [])]
+    other_dirs = [each for each in (*record.include_dirs, *record.implicit_dirs) if each not in own_dirs]
+    # A directory of the user's may lie inside the toolkit's, or above it, as a project's holds its venv.
+    inner_dirs = _with_separator([each for each in own_dirs if each.startswith(_with_separator(other_dirs))])
+    others = _with_separator(other_dirs)
+
+    def is_own(path: str) -> bool:
+        return not path.startswith(others) or path.startswith(inner_dirs)
+
+    own = Fingerprint({request.compiler.path: stamp(request.compiler.path)})
+    for each in (record, record.copies) if request.follows_device and record.copies else (record,):
+        own.stamps |= {path: seen for path, seen in each.fingerprint.stamps.items() if is_own(path)}
+        own.contents |= {path: seen for path, seen in each.fingerprint.contents.items() if is_own(path)}
+    return own
+
+
+def _with_separator(directories: list[str]) -> tuple[str, ...]:
+    return tuple(os.path.join(directory, "") for directory in directories)

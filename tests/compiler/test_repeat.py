@@ -1,0 +1,87 @@
+"""The same compile again in one process."""
+
+import pytest
+
+from support import skeletons, wheels
+
+REPEATED = """
+        import os, pathlib, time
+        from cudasnap import _repeat
+        _repeat.SECONDS_BETWEEN_FULL_CHECKS = 1000
+        SOURCE = '#include <cuda_fp16.h>\\n#include "n.h"\\nextern "C" __global__ void k(int* x) { *x = N; }'
+        def build(source=SOURCE, **options):
+            return cudasnap.compile(source, arch="sm_80", output="ptx", include_dirs=["a", "b"], **options)
+        def value(**options):
+            for _ in range(3):
+                program = build(**options)
+            assert build(**options) is program
+            return next(number for number in range(100, 110) if f", {number};".encode() in program.binary)
+"""
+
+
+@pytest.fixture
+def project(machine):
+    skeletons.write(machine.cwd / "b/n.h", "#define N 101\n")
+    (machine.cwd / "a").mkdir()
+    return machine
+
+
+def test_a_repeat_gives_the_same_kernels_and_reads_neither_the_cache_nor_the_toolkit(project):
+    site = project.use(*wheels.CU130)
+    code = f"""{REPEATED}
+        first, second = build(), build()
+        touched, stat = [], os.stat
+        os.stat = lambda path: (touched.append(path), stat(path))[1]
+        os.open = None
+        third = build()
+        result = first["k"] is second["k"] is third["k"], first.from_cache, third.from_cache, touched
+    """
+    *facts, touched = project.run(code)
+    assert facts == [True, False, True]
+    assert str(project.cwd / "b/n.h") in touched
+    assert [path for path in touched if path.startswith(str(site))] == [
+        f"{site}/nvidia/cu13/lib/libnvrtc.so.13"
+    ]
+
+
+def test_each_change_of_the_users_is_noticed_at_once(project):
+    project.use(*wheels.CU130)
+    skeletons.write(project.cwd / "other/a/n.h", "#define N 104\n")
+    code = f"""{REPEATED}
+        result = [value()]
+        pathlib.Path("b/n.h").write_text("#define N 102\\n")
+        result.append(value())
+        pathlib.Path("a/n.h").write_text("#define N 103\\n")
+        result.append(value())
+        os.chdir("other")
+        result.append(value())
+        for number in (105, 106):
+            pathlib.Path("k.cu").write_text(SOURCE.replace("= N", f"= {{number}}"))
+            result.append(value(source=pathlib.Path("k.cu")))
+    """
+    assert project.run(code) == [101, 102, 103, 104, 105, 106]
+
+
+def test_another_release_is_noticed_at_once(project):
+    project.use(*wheels.CU130)
+    project.use(*wheels.CU129)
+    code = f"""{REPEATED}
+        value()
+        os.environ["CUDASNAP_CUDA"] = "12"
+        result = b"release 12.9" in build().binary
+    """
+    assert project.run(code)
+
+
+def test_an_edit_in_the_toolkit_is_noticed_by_the_next_full_check(project):
+    project.use(*wheels.CU130)
+    header = skeletons.write(project.site / "nvidia/nccl/include/nccl.h", "#define N 107\n")
+    (project.cwd / "b/n.h").write_text("#include <nccl.h>\n")
+    code = f"""{REPEATED}
+        result = [value()]
+        pathlib.Path({str(header)!r}).write_text("#define N 108\\n")
+        monotonic = time.monotonic
+        time.monotonic = lambda: monotonic() + 2000
+        result.append(value())
+    """
+    assert project.run(code) == [107, 108]
