@@ -257,3 +257,17 @@ def test_an_environment_at_a_path_that_is_not_utf8(machine):
     odd = (machine.base / "plain").rename(machine.base / "two words \udcff é")
     site = machine.add_wheels("12.9", into=next(odd.glob("lib/*/site-packages")))
     assert find_nvrtc(machine, odd)[0].startswith(str(site))
+
+
+def test_a_check_that_finds_a_fault_writes_no_bytecode_into_the_target(machine, target):
+    """The check asks the target's pip for its settings, and a framework may start a Python of its own."""
+    starts_python = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'import helper'])"
+    skeletons.write(target.site / "torch/__init__.py", starts_python)
+    for name in ("helper.py", "pip/__init__.py", "pip/__main__.py", "pip-25.0.dist-info/RECORD"):
+        skeletons.write(target.site / name, "")
+    skeletons.uninstall(target.site, "nvidia_cuda_nvrtc_cu12")
+    before = target.files()
+    options = ["--python", target.prefix, "--require", "kernels"]
+    done = machine.command("check", *options, env={"PYTHONDONTWRITEBYTECODE": ""})
+    assert f"repair: {target.python} -m pip install" in done.stderr
+    assert target.files() == before

@@ -120,10 +120,12 @@ class _Run:
         with open(self._path("job"), "w", encoding="ascii") as file:
             json.dump(job, file)
         env = {**os.environ, **tracing_variables(self._path("trace")), **trial.changes}
-        flags = ["-B"] if sys.dont_write_bytecode or trial.environment.other else []  # it stays unchanged
+        if sys.dont_write_bytecode or trial.environment.other:
+            # Another environment stays unchanged. Unlike -B, this reaches the Pythons that a trial starts.
+            env["PYTHONDONTWRITEBYTECODE"] = "1"
         with open(self._path("log"), "wb") as log:
             self._process = subprocess.Popen(
-                [trial.environment.python, *flags, _MAIN, self._directory],
+                [trial.environment.python, _MAIN, self._directory],
                 env={name: value for name, value in env.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
 
 from packaging.requirements import Requirement
 
@@ -98,8 +97,11 @@ class WheelInstaller:
         if self._is_uv or self.preparation:
             return None
         try:
-            settings = _run(
-                (*self._program, "config", "list"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            settings = subprocess.run(
+                (*self._program, "config", "list"),
+                env=_installers_variables() | {"PYTHONDONTWRITEBYTECODE": "1"},  # only a repair may write
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
             )
         except OSError:
             return None
@@ -204,11 +206,9 @@ def shell_line(command: Sequence[str]) -> str:
 
 def run_command(command: Sequence[str]) -> int:
     """Run one command of a repair, with its output on stderr. Raises OSError if it cannot start."""
-    return _run(command, stdout=sys.stderr).returncode
+    variables = _installers_variables()
+    return subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode
 
 
-def _run(
-    command: Sequence[str], stdout: int | IO[Any], stderr: int | None = None
-) -> subprocess.CompletedProcess[bytes]:
-    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-    return subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+def _installers_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
