@@ -271,3 +271,14 @@ def test_a_check_that_finds_a_fault_writes_no_bytecode_into_the_target(machine, 
     done = machine.command("check", *options, env={"PYTHONDONTWRITEBYTECODE": ""})
     assert f"repair: {target.python} -m pip install" in done.stderr
     assert target.files() == before
+
+
+@pytest.mark.parametrize("command", [["find", "nvcc"], ["check", "--require", "builds"]])
+def test_conda_is_aimed_only_at_a_conda_environment(machine, target, command):
+    """CUDA 12 has no nvcc on PyPI, and conda refuses a virtual environment."""
+    advice = machine.command(*command, "--python", target.prefix).stderr
+    assert "hint: activate a conda environment and run conda install -c conda-forge cuda-nvcc" in advice
+    assert "--prefix" not in advice
+    (active := machine.base / "conda/conda-meta").mkdir(parents=True)
+    advice = machine.command(*command, "--python", target.prefix, env={"CONDA_PREFIX": active.parent}).stderr
+    assert f"install --yes --prefix {active.parent} -c conda-forge" in advice

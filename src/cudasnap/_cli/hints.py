@@ -18,9 +18,12 @@ def aimed(hint: str) -> str:
 def _installers() -> dict[str, str]:
     from cudasnap._diagnosis.environment import environment_of
     from cudasnap._diagnosis.installed import Installed
-    from cudasnap._diagnosis.repair.installers import CondaInstaller, WheelInstaller, shell_line
+    from cudasnap._diagnosis.repair import installers
 
     environment = environment_of(_host.examined)
-    wheels = WheelInstaller(Installed(environment), ())
-    pip = " && ".join(map(shell_line, [*wheels.preparation, wheels.install(())]))
-    return {"pip": pip, "conda": shell_line(CondaInstaller(environment).command("install"))}
+    wheels = installers.WheelInstaller(Installed(environment), ())
+    pip = " && ".join(map(installers.shell_line, [*wheels.preparation, wheels.install(())]))
+    conda = installers.UNAIMED_CONDA_INSTALL
+    if prefix := environment.conda_prefix:
+        conda = installers.shell_line(installers.CondaInstaller(environment, prefix).command("install"))
+    return {"pip": pip, "conda": conda}

@@ -16,7 +16,7 @@ from cudasnap._diagnosis.evidence import conda, records, variables
 from cudasnap._diagnosis.frameworks import find_frameworks
 from cudasnap._diagnosis.installed import Installed
 from cudasnap._diagnosis.judge import Judgement
-from cudasnap._diagnosis.repair.plan import plan_repair, respect_pins
+from cudasnap._diagnosis.repair.plan import plan_repair, respect_pins, without_stray_conda
 from cudasnap._diagnosis.report import Report, Verdict
 from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
@@ -87,6 +87,7 @@ def check(
     causes = [cause for judgement in judgements for cause in judgement.find_causes()]
     causes = [each for cause in causes for each in conda.or_damage(cause, scene.environment.prefix)]
     causes = [respect_pins(cause, scene.frameworks) for cause in _merge([*causes, *_other_notes(scene)])]
+    causes = [without_stray_conda(cause, scene.environment) for cause in causes]
     errors = [cause for cause in causes if cause.severity == "error"]
     notes = [cause for cause in causes if cause.severity == "note" and not _is_superseded(cause, errors)]
     return Report(

@@ -41,6 +41,11 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     def is_conda(self) -> bool:
         return os.path.isdir(os.path.join(self.prefix, "conda-meta"))
 
+    @property
+    def conda_prefix(self) -> str | None:
+        """The conda environment that it takes CUDA from: itself, or else the active one, if there is one."""
+        return self.prefix if self.is_conda else os.environ.get("CONDA_PREFIX") or None
+
 
 def environment_of(interpreter: Interpreter | None) -> Environment:
     """That of another interpreter, or for None this process's own."""

@@ -20,6 +20,8 @@ Command = tuple[str, ...]
 # Each of these would send an installer's work to another place than the environment.
 _REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "PYTHONPATH")
 _REDIRECTING_SETTING = re.compile(r"(?m)^((?:global|install)\.(?:target|prefix|root|user))='(.+)'")
+# How a hint starts a conda command where there is no conda environment to aim it at.
+UNAIMED_CONDA_INSTALL = "activate a conda environment and run conda install"
 _TRUE = ("1", "true", "yes", "on")
 _PIP_WITH_DRY_RUN = Requirement("pip>=22.2")
 
@@ -122,14 +124,13 @@ class WheelInstaller:
 
 
 class CondaInstaller:
-    """conda or its kin, aimed at the environment, or else at the active one, from which CUDA then comes."""
+    """conda or its kin, aimed at the environment's `conda_prefix`."""
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, prefix: str) -> None:
         programs = (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
         self._program = next((each for each in programs if each and shutil.which(each)), "conda")
         self._is_own = environment.is_conda
-        active = os.environ.get("CONDA_PREFIX", environment.prefix)
-        self._prefix = environment.prefix if self._is_own else active
+        self._prefix = prefix
 
     def install(self, specs: Sequence[str]) -> Command:
         return self.command("install", "-c", "conda-forge", "--freeze-installed", *specs)

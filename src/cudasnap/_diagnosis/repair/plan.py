@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from cudasnap._diagnosis.cause import Cause, Change
+from cudasnap._diagnosis.environment import Environment
 from cudasnap._diagnosis.frameworks import Framework
 from cudasnap._diagnosis.installed import Installed, Need, canonical, is_cuda_wheel
 from cudasnap._diagnosis.repair import installers
@@ -38,6 +39,22 @@ def respect_pins(cause: Cause, frameworks: Sequence[Framework]) -> Cause:
     return cause
 
 
+def without_stray_conda(cause: Cause, environment: Environment) -> Cause:
+    """The cause, with a hint for a cure that takes conda where there is no conda environment to change."""
+    change = cause.change
+    if environment.conda_prefix or not (change.conda_install or change.conda_restore):
+        return cause
+    if change.conda_install:
+        packages = installers.shell_line(change.conda_install)
+        hint = (
+            f"{installers.UNAIMED_CONDA_INSTALL} -c conda-forge {packages}, "
+            "or install the CUDA toolkit and set CUDA_HOME"
+        )
+    else:
+        hint = f"reinstall {', '.join(change.conda_restore)} in the conda environment that holds it"
+    return replace(cause, hint=hint, change=replace(change, conda_install=(), conda_restore=()))
+
+
 def plan_repair(
     causes: Sequence[Cause],
     frameworks: Sequence[Framework],
@@ -59,8 +76,8 @@ def plan_repair(
     commands: list[installers.Command] = []
     dry_runs: tuple[installers.Command, ...] = ()
     obstacle = None
-    if conda_install or conda_restore:
-        conda = installers.CondaInstaller(installed.environment)
+    if (conda_install or conda_restore) and (prefix := installed.environment.conda_prefix):
+        conda = installers.CondaInstaller(installed.environment, prefix)
         commands += [conda.install(conda_install)] if conda_install else []
         commands += conda.restore(conda_restore) if conda_restore else []
         obstacle = None if is_optional else conda.obstacle()
