@@ -130,6 +130,28 @@ def test_a_conda_environment_that_must_be_active_is_named(lab):
     assert report.errors["variable-at-fault"]["hint"] == f"conda activate '{lab.prefix}'"
 
 
+def test_the_cudnn_that_onnx_runtime_opens_only_on_use_is_tried(empty_lab):
+    lab, cudnn = empty_lab, "nvidia/cudnn/lib/libcudnn.so.9"
+    source = f"""\
+import contextlib, ctypes
+cuda_version = "13.0"
+get_available_providers = lambda: ["CUDAExecutionProvider"]
+def preload_dlls():
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(__path__[0] + "/../{cudnn}")
+"""
+    provider = library(lab.machine.base / "built", "libonnxruntime_providers_cuda.so", "")
+    files = {"onnxruntime/__init__.py": source, f"onnxruntime/capi/{provider.name}": provider}
+    wheel(lab.index, "onnxruntime-gpu", "1.30.0", files)
+    lab.install("onnxruntime-gpu==1.30.0")
+    assert lab.report().status["onnxruntime"] == "partial"
+    lab.install("nvidia-cudnn-cu13==9.24.0")
+    assert lab.report().status["onnxruntime"] == "ok"
+    (lab.site / cudnn).unlink()
+    assert lab.report().status["onnxruntime"] == "failed"
+    lab.assert_repaired()
+
+
 def test_a_wheel_for_another_python_is_named(lab):
     (lab.site / "torch-2.14.1.dist-info/WHEEL").write_text("Tag: cp37-cp37m-linux_x86_64\n")
     report = lab.report(env={"ON_IMPORT": "import torch._C"})

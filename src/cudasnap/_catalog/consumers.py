@@ -336,6 +336,16 @@ _ONNXRUNTIME = Consumer(
             load_cudnn_parts()
             """,
         ),
+        # Recent releases do not link against cuDNN. They open it for the first operator that needs it.
+        _load(
+            "cudnn",
+            """
+            if sys.platform == "linux" and not loaded_path("libcudnn.so.8"):
+                ctypes.CDLL("libcudnn.so.9")
+                load_cudnn_parts()
+            """,
+            is_optional=True,
+        ),
         _run("""
             from onnxruntime.datasets import get_example
             session = onnxruntime.InferenceSession(get_example("sigmoid.onnx"), providers=[provider])
