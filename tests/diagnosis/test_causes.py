@@ -124,6 +124,13 @@ def test_pythonpath_is_named_with_the_file_that_it_brought_in(lab):
     assert finding["hint"].startswith(f"export PYTHONPATH={kept}")
 
 
+def test_a_setting_that_the_framework_refuses_is_named(lab):
+    refusal = "assert 'TORCH_LOGS' not in os.environ, 'Invalid log settings in TORCH_LOGS'"
+    report = lab.report(env={"ON_IMPORT": refusal, "TORCH_LOGS": "dynamoo", "TORCH_HOME": "/models"})
+    assert list(report.errors) == ["variable-at-fault"]
+    assert report.errors["variable-at-fault"]["message"] == "TORCH_LOGS=dynamoo makes torch fail"
+
+
 def test_a_conda_environment_that_must_be_active_is_named(lab):
     (lab.prefix / "conda-meta").mkdir()
     report = lab.report(env={"ON_IMPORT": "os.environ['CONDA_PREFIX']"})

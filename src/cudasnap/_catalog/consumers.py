@@ -38,7 +38,8 @@ class Consumer(msgspec.Struct, frozen=True, kw_only=True):
         module: The package that it is imported as. Empty if that says nothing of whether it is installed.
         extras: Its extras that bring CUDA wheels. Nothing records whether they were asked for, so what they
             require may be absent, but must be of the right version if present. `{major}` is its CUDA major.
-        variables: The environment variables, besides the loader's, that can make it take a wrong file.
+        variables: The environment variables, besides the loader's, that can make it fail. One that ends in
+            `*` stands for all that start so, and of those, only one that the failure names is suspected.
         when_lacking: What the table says that it does without its optional components.
         actions: What to try. `built_for(...)` tells what it was built for.
     """
@@ -68,7 +69,7 @@ _TORCH = Consumer(
     name="torch",
     distributions="torch",
     module="torch",
-    variables=("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"),
+    variables=("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_*", "TORCH*"),
     actions=(
         _import("""
             import torch
@@ -92,7 +93,7 @@ _JAX = Consumer(
     distributions=r"jax|jax-cuda\d+-(plugin|pjrt)",
     module="jax",
     extras=("cuda{major}", "with-cuda"),
-    variables=("CUDA_ROOT", "XLA_FLAGS", "JAX_PLATFORMS"),
+    variables=("CUDA_ROOT", "XLA_FLAGS", "JAX_PLATFORMS", "JAX_*", "XLA_*"),
     actions=(
         _import("""
             import jax, jaxlib
@@ -173,7 +174,7 @@ _CUPY = Consumer(
     distributions=r"cupy(-cuda\d+x?)?",
     module="cupy",
     extras=("ctk",),
-    variables=("CUDA_PATH", "CUDA_HOME"),
+    variables=("CUDA_PATH", "CUDA_HOME", "CUPY_*"),
     actions=(
         _import("""
             import cupy
@@ -206,7 +207,7 @@ _NUMBA = Consumer(
     name="numba-cuda",
     distributions="numba-cuda",
     extras=("cu{major}",),
-    variables=("CUDA_HOME", "CUDA_PATH"),
+    variables=("CUDA_HOME", "CUDA_PATH", "NUMBA_*"),
     actions=(
         _import("""
             import numba, numpy
@@ -227,7 +228,7 @@ _NUMBA = Consumer(
 _TRITON = Consumer(
     name="triton",
     distributions="(pytorch-)?triton|triton-windows",
-    variables=("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
+    variables=("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH", "TRITON_*"),
     actions=(
         _import("import triton, triton.language as tl"),
         Action(
@@ -259,7 +260,7 @@ _TENSORFLOW = Consumer(
     name="tensorflow",
     distributions="tensorflow|tf-nightly",
     extras=("and-cuda",),
-    variables=("XLA_FLAGS",),
+    variables=("XLA_FLAGS", "TF_*", "KERAS_*"),
     when_lacking="works on the CPU",
     actions=(
         _import("""

@@ -3,6 +3,7 @@
 Most such files do no harm. So a variable is blamed only if the trial gets further without it.
 """
 
+import fnmatch
 import os
 import re
 import shlex
@@ -38,7 +39,7 @@ def blame_variables(
     """
     suspects = [
         *_loader_suspects(outcome),
-        *(each for name in variables if os.environ.get(name) for each in _suspects_in(name, outcome)),
+        *(each for name in _in_play(variables, outcome) for each in _suspects_in(name, outcome)),
     ]
     environment = outcome.trial.environment
     if environment.is_conda and os.environ.get(_ACTIVE_CONDA) != environment.prefix:
@@ -75,6 +76,14 @@ def _search_entries() -> list[str]:
 
 def _preloads() -> list[str]:
     return os.environ.get(PRELOAD, "").replace(":", " ").split()
+
+
+def _in_play(variables: Iterable[str], outcome: Outcome) -> list[str]:
+    """The variables that are set. A pattern gives those that the failure names, since each costs a trial."""
+    text = " ".join(text for failure in outcome.failures for text in (*failure.errors, failure.log))
+    named = sorted(set(re.findall(r"\w+", text)))
+    names = (name for each in variables for name in (fnmatch.filter(named, each) if "*" in each else [each]))
+    return [name for name in dict.fromkeys(names) if os.environ.get(name)]
 
 
 def _suspects_in(variable: str, outcome: Outcome) -> Iterator[Suspect]:
