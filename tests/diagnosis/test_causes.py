@@ -131,6 +131,16 @@ def test_a_setting_that_the_framework_refuses_is_named(lab):
     assert report.errors["variable-at-fault"]["message"] == "TORCH_LOGS=dynamoo makes torch fail"
 
 
+def test_an_add_on_that_stops_the_import_is_named(lab):
+    wheel(lab.index, "torch-npu", "2.1.0", {"torch_npu.py": "raise OSError('no libhccl.so')"})
+    lab.install("torch-npu==2.1.0")
+    autoload = "try: import torch_npu\nexcept OSError as error: raise RuntimeError('no backend') from error"
+    report = lab.report(env={"ON_IMPORT": autoload})
+    assert (list(report.errors), report.commands) == (["add-on-failed"], [])
+    message = report.errors["add-on-failed"]["message"]
+    assert message == "torch imports torch-npu 2.1.0, which fails: OSError: no libhccl.so"
+
+
 def test_a_conda_environment_that_must_be_active_is_named(lab):
     (lab.prefix / "conda-meta").mkdir()
     report = lab.report(env={"ON_IMPORT": "os.environ['CONDA_PREFIX']"})

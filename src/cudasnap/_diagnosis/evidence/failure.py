@@ -76,7 +76,9 @@ def why_failed(
         return [*causes, *(replace(cause, hint=None, change=Change()) for cause in symbols), *found]
     if any(cause.hint or cause.change.names for cause in symbols):
         return [*causes, *symbols]
-    return [*causes, *symbols, *foreign_files(outcome, scene.snapshot), _unexplained(outcome, failures[0])]
+    add_on = _failing_add_on(failures[0], framework, scene.installed) if framework else None
+    last_resort = add_on or _unexplained(outcome, failures[0])
+    return [*causes, *symbols, *foreign_files(outcome, scene.snapshot), last_resort]
 
 
 def _package_faults(
@@ -177,11 +179,26 @@ def _impostor(outcome: Outcome, framework: Framework) -> Cause | None:
     return None
 
 
+def _failing_add_on(failure: Result, framework: Framework, installed: Installed) -> Cause | None:
+    """The package that raised the first error, if the framework imports it without requiring it."""
+    # A log has a traceback for each error of a chain, the earliest first.
+    first_traceback = re.split(r"\n(?=\S)", failure.log)[0]
+    files = re.findall(r'File "([^"<]+)"', first_traceback)
+    others = [each for each in installed.packages.values() if each not in framework.packages]
+    owner = installed.owner_of(files[-1], others) if files and framework.distributions else None
+    if owner is None:
+        return None
+    name, error = framework.consumer.name, failure.errors[-1].splitlines()[0]
+    message = f"{name} imports {owner}, which fails: {error}"
+    hint = f"{name} does not require {owner.name}: install a release of it that suits {name}, or uninstall it"
+    return Cause("add-on-failed", message, hint)
+
+
 def _unexplained(outcome: Outcome, failure: Result) -> Cause:
     message = f"{outcome.trial.name} failed to {failure.action.name}: {failure.summary}"
     if reason := next((line.strip() for line in failure.log.splitlines() if _is_reason(line, failure)), None):
         message += f": {reason}"
-    return Cause("trial-failed", message, failure.hint or "run `snapshot check -v` for the log")
+    return Cause("trial-failed", message, failure.hint or "for the log, run `snapshot check` again with -v")
 
 
 def _is_reason(line: str, failure: Result) -> bool:
