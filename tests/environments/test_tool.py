@@ -49,6 +49,19 @@ def test_a_command_that_is_run_does_not_get_the_tools_python(machine, tool):
     assert done.stdout == f"{project.prefix}\n", done.stderr
 
 
+def test_a_nested_command_examines_the_environment_that_the_outer_one_named(machine, tool):
+    named, active = (Venv(machine, machine.base / name).add_wheels("12.9") for name in ("named", "active"))
+    inner = [tool.python, "-m", "cudasnap", "find", "nvrtc"]
+    env = {"VIRTUAL_ENV": active.prefix}
+    done = tool.command("run", "--libs", "--python", named.prefix, "--", *inner, env=env)
+    assert done.stdout.startswith(str(named.site)), done.stderr
+
+
+def test_an_active_environment_that_was_deleted_is_blamed_on_its_variable(machine, tool):
+    done = tool.command("show", env={"VIRTUAL_ENV": machine.base / "gone"})
+    assert done.returncode == 2 and f"VIRTUAL_ENV is {machine.base / 'gone'}," in done.stderr
+
+
 def test_commands_that_read_no_environment_need_none(machine, tool):
     export = machine.base / "cuda.json"
     machine.command("export", "-o", export)

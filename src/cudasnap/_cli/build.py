@@ -13,6 +13,7 @@ from cudasnap import _host
 from cudasnap._cli.messages import print_error
 from cudasnap._entry import printable
 from cudasnap._home import build_env, runtime_env
+from cudasnap._interpreter import Interpreter
 from cudasnap.errors import BadValueError, CudaSnapError
 
 # What shells and env(1) return for a command that is missing, and for one that cannot be started.
@@ -81,7 +82,7 @@ def _run(options: argparse.Namespace) -> int:
     if not words or not words[0]:
         raise BadValueError("no command to run", "snapshot run -- cmake -S . -B build")
     if _host.examined:
-        _put_first_on_path(os.path.dirname(_host.examined.executable))
+        _activate(_host.examined)
     env = {**os.environ, **_variables(options)}
     env.pop("CUDASNAP_DEBUG", None)  # -v is for this process alone
     if options.callers_debug is not None:
@@ -97,8 +98,13 @@ def _run(options: argparse.Namespace) -> int:
         return NOT_RUNNABLE
 
 
-def _put_first_on_path(programs: str) -> None:
-    """So that `python` and `pip` in the command are those of the environment whose CUDA it gets."""
+def _activate(target: Interpreter) -> None:
+    """Make the command's `python`, and what uv or a nested `snapshot` takes to be active, the target."""
+    if os.path.isfile(os.path.join(target.prefix, "pyvenv.cfg")):
+        os.environ["VIRTUAL_ENV"] = target.prefix
+    else:
+        os.environ.pop("VIRTUAL_ENV", None)
+    programs = os.path.dirname(target.executable)
     on_path = shutil.which("python") or shutil.which("python3")
     if on_path is None or os.path.dirname(on_path) != programs:
         os.environ["PATH"] = programs + os.pathsep + os.environ.get("PATH", os.defpath)

@@ -46,19 +46,25 @@ def _users_environment() -> str:
 
     venv, conda = (clean_path(os.environ.get(name, "")) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
     if venv and venv != sys.prefix:
-        return venv
+        if find_program_in(venv):
+            return venv
+        raise _no_environment(f"VIRTUAL_ENV is {venv}, which holds no Python", "unset it, or use --python")
     # conda activates its base environment in every shell, which says nothing of what the user works on.
     # And an environment may hold only CUDA, for a Python that lies elsewhere.
     if conda and os.environ.get("CONDA_DEFAULT_ENV") != "base" and find_program_in(conda):
         return conda
     if found := _project_environment() or find_on_path("python", "python3"):
         return found
-    from cudasnap.errors import BadValueError
-
-    raise BadValueError(
+    raise _no_environment(
         "there is no environment to examine: none is active, and there is no .venv and no python on PATH",
         "name one with --python",
     )
+
+
+def _no_environment(message: str, hint: str) -> ValueError:
+    from cudasnap.errors import BadValueError  # not on a hit
+
+    return BadValueError(message, hint)
 
 
 def _project_environment() -> str | None:
