@@ -73,6 +73,7 @@ def shell_with_snapshot(machine, shell):
         ("snapshot find tool nvdi", "nvdisasm"),
         ("snapshot explain nvJ", "nvJitLink"),
         ("snapshot run --li", "--libs"),
+        ("snapshot check --require tor", "torch"),
     ],
 )
 def test_a_shell_completes_commands_options_and_names(machine, shell, typed, completed):

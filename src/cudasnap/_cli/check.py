@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from functools import partial
 
+from cudasnap._cli.completion import complete_with
 from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import BOLD, RED, YELLOW, print_environment, print_json, print_styled
 from cudasnap._cli.verdict_table import VerdictTable
@@ -20,7 +21,8 @@ _MOST_REPAIRS = 3
 def add_arguments(command: str, parser: ArgumentParser) -> None:
     add = parser.add_argument
     require_help = f"fail unless this works in full; may be repeated: {', '.join(NAMES)}"
-    add("--require", metavar="NAME", action="append", default=[], help=require_help)
+    require = add("--require", metavar="NAME", action="append", default=[], help=require_help)
+    complete_with(require, lambda **_: list(NAMES))
     add("--fix", action="store_true", help="show the repair, ask, run it, and check again")
     add("-y", "--yes", action="store_true", help="with --fix, do not ask")
     timeout_help = "when a consumer counts as hung (default: %(default)g)"
