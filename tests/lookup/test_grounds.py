@@ -79,6 +79,24 @@ def test_a_process_does_not_mix_two_sets_when_packages_change_under_it(machine):
     assert (nvrtc[-3:], release, cublas[-3:]) == (".12", "12.9", ".12")
 
 
+def test_a_link_notices_a_change_to_the_device_runtime_that_it_takes_with_nvjitlink(machine):
+    machine.add_wheels("13.0", *PARTS)
+    skeletons.torch(machine.site, "13.0")
+    archive = machine.site / "nvidia/cu13/lib/libcudadevrt.a"
+    skeletons.write(archive, "")  # as a copy that ran out of space leaves it
+    code = """
+        from cudasnap._entry import Answers
+        from cudasnap._lookup import get_entry_for
+        entry = get_entry_for("load", "nvJitLink", None)
+        result = Answers(entry.records).get_path("static-library cudadevrt")
+    """
+    machine.lookup()
+    assert machine.lookup().was_hit
+    assert machine.run(code) is None
+    archive.write_text("mended")
+    assert machine.run(code) == str(archive)
+
+
 class Changes:
     """Installs that appear, change and vanish, at every rank."""
 

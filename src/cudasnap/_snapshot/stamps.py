@@ -6,6 +6,7 @@ from cudasnap._catalog.index import BY_ID, SPECS, load_order
 from cudasnap._discovery.search import Footprints
 from cudasnap._entry import Answers, Fingerprint
 from cudasnap._selection.grounds import Grounds, Reasoning
+from cudasnap._selection.linker import LINKER
 
 _DEVICE_HEADERS = [spec.id for spec in SPECS if spec.for_device_code]
 
@@ -34,6 +35,8 @@ def _grounds_by_question(found: Iterable[str], reasoning: Reasoning) -> Iterator
         if BY_ID[component].kind == "library":
             # Loading refuses a losing copy that the process has already, and so depends on the losers.
             needed = [spec.id for spec in load_order(BY_ID[component])]
+            if component == LINKER:
+                needed.append("static-library cudadevrt")  # a link takes both from one answer
             grounds = reasoning.grounds(component, ["library nvrtc", *needed], losers_count=True)
             yield Answers.using("load", component), grounds
         # The order of the include directories depends on where the losing copies lie.
