@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 from diagnosis.lab import CUBLAS, library, program, wheel
+from environments.venvs import Venv
 from msgspec.structs import replace
 
 from cudasnap._diagnosis.cause import Cause, Change
@@ -160,3 +161,16 @@ def test_a_conda_package_that_nothing_depends_on_is_restored_and_not_installed_a
         (meta / f"{name}-13.0.0-h0.json").write_text(json.dumps(record))
     (command,) = lab.report().commands
     assert "--force-reinstall" in command and command[-1] == "libcublas=13.0.0=h0"
+
+
+def test_under_uv_run_with_the_repair_goes_to_the_projects_environment(lab):
+    """uv lays a temporary environment over the project's, and deletes it when the command ends."""
+    lab.install("nvidia-nccl-cu13==2.27.7")
+    temporary = Venv(lab.machine, lab.machine.base / "uv/builds-v0/.tmpB2K")
+    (temporary.site / "overlay.pth").write_text(f"import site; site.addsitedir({str(lab.site)!r})\n")
+    with (temporary.prefix / "pyvenv.cfg").open("a") as settings:
+        settings.write(f"extends-environment = {lab.prefix}\n")
+    done = temporary.command("check", "--fix", "--yes")
+    assert done.returncode == 0, done.stderr
+    assert lab.versions()["nvidia_nccl_cu13"] == "2.30.7"
+    assert not list(temporary.site.glob("*.dist-info"))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,17 +11,21 @@ from packaging.markers import default_environment
 from cudasnap._compiler.workers.process import find_interpreters
 from cudasnap._diagnosis.child import describe
 from cudasnap._discovery.ask import ask
-from cudasnap._interpreter import Interpreter
+from cudasnap._interpreter import Interpreter, find_program_in
 from cudasnap.errors import CudaSnapError
 
 
 class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     """An interpreter and its packages' places.
 
+    `uv run --with` lays a temporary environment over the project's. The trials then run in the temporary one,
+    and the fields that tell where to install describe the project's, since only a repair there would last.
+
     Attributes:
-        python: The program that runs the trials, and that the installers are aimed at.
+        python: The program that runs the trials.
+        lasting_python: The one that the installers are aimed at.
         other: The interpreter, unless it is this process's own.
-        prefix: Its `sys.prefix`.
+        prefix: The directory of the environment that the installers change.
         search_path: Its `sys.path`.
         sites: The directories in which its installers change packages.
         user_site: The one of those that is the user's own. None in a virtual environment.
@@ -29,6 +34,7 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     """
 
     python: str
+    lasting_python: str
     other: Interpreter | None
     prefix: str
     search_path: tuple[str, ...]
@@ -49,22 +55,37 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
 def environment_of(interpreter: Interpreter | None) -> Environment:
     """That of another interpreter, or for None this process's own."""
-    facts: Any
     if interpreter is None:
         python, facts = _own_python(), describe.describe()
     else:
-        python = interpreter.executable
-        facts = ask(python, f"import runpy; answer = runpy.run_path({describe.__file__!a})['describe']()")
+        python, facts = interpreter.executable, _ask_to_describe(interpreter.executable)
+    extended = read_venv_settings(facts["prefix"]).get("extends-environment")
+    lasting_python = (extended and find_program_in(extended)) or python
+    lasting = facts if lasting_python == python else _ask_to_describe(lasting_python)
     return Environment(
         python=python,
+        lasting_python=lasting_python,
         other=interpreter,
-        prefix=facts["prefix"],
+        prefix=lasting["prefix"],
         search_path=tuple(facts["search_path"]),
-        sites=tuple(facts["sites"]),
-        user_site=facts["user_site"],
+        sites=tuple(lasting["sites"]),
+        user_site=lasting["user_site"],
         markers={name: str(value) for name, value in default_environment().items()} | facts["markers"],
-        is_externally_managed=facts["is_externally_managed"],
+        is_externally_managed=lasting["is_externally_managed"],
     )
+
+
+def read_venv_settings(prefix: str) -> dict[str, str]:
+    """The settings in a virtual environment's pyvenv.cfg. Any other environment has none."""
+    try:
+        lines = os.fsdecode(Path(prefix, "pyvenv.cfg").read_bytes()).splitlines()
+    except OSError:
+        return {}
+    return {name.strip(): value.strip() for name, _, value in (line.partition("=") for line in lines)}
+
+
+def _ask_to_describe(python: str) -> Any:
+    return ask(python, f"import runpy; answer = runpy.run_path({describe.__file__!a})['describe']()")
 
 
 def _own_python() -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from cudasnap._diagnosis.environment import Environment
+from cudasnap._diagnosis.environment import Environment, read_venv_settings
 from cudasnap._diagnosis.installed import Installed, canonical
 
 Command = tuple[str, ...]
@@ -33,11 +33,11 @@ class WheelInstaller:
         self._installed, self._environment = installed, installed.environment
         found = filter(None, map(installed.packages.get, names))
         self._changing = [package for package in found if package.is_in_environment]
-        python = self._environment.python
+        python = self._environment.lasting_python
         own = [package for package in installed.packages.values() if package.is_in_environment]
         pip = installed.packages.get("pip")
         is_mostly_by_uv = sum(package.installer == "uv" for package in own) * 2 > len(own)
-        by_uv = is_mostly_by_uv or _was_made_by_uv(self._environment)
+        by_uv = is_mostly_by_uv or "uv" in read_venv_settings(self._environment.prefix)
         uv = "uv" if shutil.which("uv") else os.environ.get("UV")  # `uv run` sets it
         self._is_uv = bool(by_uv or not pip) if uv else by_uv and not pip and not shutil.which("pip")
         self._has_dry_run = self._is_uv or (pip is not None and pip.satisfies(_PIP_WITH_DRY_RUN))
@@ -117,7 +117,7 @@ class WheelInstaller:
         return any(package.site == self._environment.user_site for package in self._changing)
 
     def _command(self, verb: str, *arguments: str) -> Command:
-        aim: Command = ("--python", self._environment.python) if self._is_uv else ()
+        aim: Command = ("--python", self._environment.lasting_python) if self._is_uv else ()
         if self._is_for_user and verb == "install" and not self._is_uv:
             aim = ("--user",)  # or else pip moves them to the system's directory, if it can write there
         return (*self._program, verb, *aim, *arguments)
@@ -189,14 +189,6 @@ def _locked_project(prefix: Path) -> tuple[str, Path] | None:
             places["poetry"] += upwards
     locks = ((tool, place / f"{tool}.lock") for tool, each in places.items() for place in each)
     return next(((tool, lock) for tool, lock in locks if os.path.isfile(lock)), None)
-
-
-def _was_made_by_uv(environment: Environment) -> bool:
-    try:
-        lines = Path(environment.prefix, "pyvenv.cfg").read_bytes().splitlines()
-    except OSError:
-        return False
-    return any(line.partition(b"=")[0].strip() == b"uv" for line in lines)
 
 
 def shell_line(command: Sequence[str]) -> str:
