@@ -139,6 +139,10 @@ def test_an_add_on_that_stops_the_import_is_named(lab):
     assert (list(report.errors), report.commands) == (["add-on-failed"], [])
     message = report.errors["add-on-failed"]["message"]
     assert message == "torch imports torch-npu 2.1.0, which fails: OSError: no libhccl.so"
+    # Uninstalling a package that the framework needs without saying so would be no cure.
+    wheel(lab.index, "setuptools", "1.0", {"old_setuptools.py": "raise OSError"})
+    lab.install("setuptools==1.0")
+    assert list(lab.report(env={"ON_IMPORT": "import old_setuptools"}).errors) == ["trial-failed"]
 
 
 def test_a_conda_environment_that_must_be_active_is_named(lab):

@@ -97,7 +97,7 @@ def check(
         repair=plan_repair(errors, scene.frameworks, scene.installed),
         optional=plan_repair(notes, scene.frameworks, scene.installed, is_optional=True),
         steps=tuple(step for judgement in judgements for step in judgement.steps()),
-        prefix=scene.snapshot.prefix or scene.environment.prefix,
+        prefix=scene.snapshot.prefix,
         id=scene.snapshot.id,
         problems=scene.snapshot.problems,
     )

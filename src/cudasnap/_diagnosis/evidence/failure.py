@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cudasnap._catalog.consumers import UNDECLARED_IMPORTS
 from cudasnap._catalog.index import BY_ID, Spec
 from cudasnap._catalog.releases import MAJORS
 from cudasnap._diagnosis.cause import Cause, Change
@@ -184,7 +185,8 @@ def _failing_add_on(failure: Result, framework: Framework, installed: Installed)
     # A log has a traceback for each error of a chain, the earliest first.
     first_traceback = re.split(r"\n(?=\S)", failure.log)[0]
     files = re.findall(r'File "([^"<]+)"', first_traceback)
-    others = [each for each in installed.packages.values() if each not in framework.packages]
+    needed = {*(each.name for each in framework.packages), *UNDECLARED_IMPORTS.values()}
+    others = [package for name, package in installed.packages.items() if name not in needed]
     owner = installed.owner_of(files[-1], others) if files and framework.distributions else None
     if owner is None:
         return None
