@@ -145,6 +145,14 @@ def test_an_add_on_that_stops_the_import_is_named(lab):
     assert list(lab.report(env={"ON_IMPORT": "import old_setuptools"}).errors) == ["trial-failed"]
 
 
+def test_parts_of_one_framework_that_do_not_match_are_noted_while_it_works(empty_lab):
+    wheel(empty_lab.index, "triton", "3.1.0", {"triton/__init__.py": "", "triton/language.py": ""})
+    wheel(empty_lab.index, "pytorch-triton", "3.8.0", {}, ["triton==3.8.0"])
+    empty_lab.install("triton==3.1.0", "pytorch-triton==3.8.0")
+    report = empty_lab.report()
+    assert report.ok and "needs triton==3.8.0, and 3.1.0" in report.notes["requirement-unmet"]["message"]
+
+
 def test_a_conda_environment_that_must_be_active_is_named(lab):
     (lab.prefix / "conda-meta").mkdir()
     report = lab.report(env={"ON_IMPORT": "os.environ['CONDA_PREFIX']"})

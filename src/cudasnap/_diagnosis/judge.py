@@ -118,7 +118,12 @@ class Judgement:
         """What would explain a failure, of a framework that works."""
         framework = self._subject.framework
         if framework and self._outcome and self._status in ("ok", "partial"):
-            needs = [need for need in framework.needs if is_cuda_wheel(need.name) and need.installed]
+            # Its own parts count too: JAX's plugin and pjrt first meet when there is a GPU to compile for.
+            needs = [
+                need
+                for need in framework.needs
+                if need.installed and (is_cuda_wheel(need.name) or need.installed in framework.distributions)
+            ]
             for cause in unmet_requirements(needs):
                 yield replace(cause, hint=None, change=Change(), package="")
             if self._scene.major_of(self._outcome) == self._scene.major:
