@@ -24,26 +24,13 @@ CALLS = [
     *('find_library("nvrtc")', 'find_header_dir("cudart")', "find_include_dirs()", 'find_tool("nvcc")'),
     *('find_static_library("cudadevrt")', 'find_bitcode("device")', 'load_library("cublas")'),
     *("get_snapshot()", "get_snapshot().to_json()", "refresh()", "cuda_home()", "build_env()"),
+    *("runtime_env()", "get_snapshot(python=sys.prefix)"),
 ]
 COMMANDS = [
-    *(
-        "find library nvrtc",
-        "show",
-        "show --json",
-        "refresh",
-        "explain cudart",
-        "export",
-        "diff {}/a.json",
-        "env",
-    ),
-    *(
-        "run -- true",
-        "compile {}/k.cu --kernel k --arch 90",
-        "check",
-        "cache info",
-        "cache prune",
-        "cache clear",
-    ),
+    *("find nvrtc", "find nvrtc --python {}/venv", "show", "show --json", "refresh", "explain cudart"),
+    *("export", "diff {}/a.json", "env", "env --libs", "run -- true", "run --libs -- true"),
+    *("compile {}/k.cu --arch 90", "compile {}/k.cu --arch 80,90 -o {}/k.fatbin", "check"),
+    *("cache info", "cache prune", "cache clear", "completion bash"),
 ]
 PEAK = "\nprint(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1e3)"
 Trial = tuple[str, str, dict[str, object]]  # code, untimed setup, variables
@@ -71,11 +58,22 @@ def ordinary(base: Path) -> Iterator[list[str]]:
     calls = {f"`{call}`": ("", f"cudasnap.{call}") for call in CALLS}
     calls["`compile()`, a small kernel"] = ("", f'cudasnap.compile({SMALL}, "k", arch=90)["k"]')
     calls["`compile_many()`, four of them"] = ("", f"cudasnap.compile_many({JOBS})")
+    calls["`compile()`, the same by nvcc"] = ("", f'cudasnap.compile({SMALL}, arch=90, compiler="nvcc")["k"]')
+    relocatable = f'cudasnap.compile({SMALL}, arch=90, output="ltoir")'
+    calls["`compile()` to LTO IR, and `link()`"] = ("", f'cudasnap.link([{relocatable}])["k"]')
+    calls["`compile()`, and `load()` of its cubin"] = (
+        "",
+        f"cudasnap.load(cudasnap.compile({SMALL}, arch=90).binary)",
+    )
     for call in ("get_snapshot()", "refresh()", f'compile({SMALL}, "k", arch=90)', f"compile_many({JOBS})"):
         name = f"`aio.{call.partition('(')[0]}()`, asyncio imported"
         calls[name] = ("import asyncio", f"asyncio.run(cudasnap.aio.{call})")
     for name, (setup, code) in calls.items():
-        yield [name, *cold_and_warm(lambda env, c=code, s=setup: fresh(f"import cudasnap; {c}", env, s), env)]
+        yield [
+            name,
+            *cold_and_warm(lambda env, c=code, s=setup: fresh(f"import cudasnap, sys; {c}", env, s), env),
+        ]
+    (base / "venv").symlink_to(sys.prefix)
     (base / "k.cu").write_text(SMALL.strip('"'))
     (base / "a.json").write_bytes(command(["export"], {**env, "CUDASNAP_CACHE_DIR": base / "cache"})[1])
     for line in COMMANDS:

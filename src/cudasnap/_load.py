@@ -38,10 +38,10 @@ def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
         return _load(wanted, is_dependency=False)
     except _Refused as refused:
         from cudasnap._catalog.index import get_spec
-        from cudasnap._get_snapshot import snapshot_of
+        from cudasnap._get_snapshot import current_snapshot
         from cudasnap._model.messages import why_not_loaded
 
-        raise why_not_loaded(snapshot_of(entry), get_spec("library", name), refused.error) from None
+        raise why_not_loaded(current_snapshot(cuda), get_spec("library", name), refused.error) from None
 
 
 class _Refused(Exception):
