@@ -16,6 +16,7 @@ PUBLIC_HEADERS = sorted(
     if path.is_file() and path.parent.name != "cudasnap"
 )
 C_HEADERS = [name for name in PUBLIC_HEADERS if name.endswith(".h")]
+MATH = ("math.h", "cudasnap/math_overloads.h")
 
 NUMBERS = [
     *("bool", "char", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned", "long"),
@@ -113,7 +114,7 @@ def _all_in(pattern, *headers):
 
 def _constants():
     # The format macros follow the spelling of int64_t, and have a test of their own.
-    names = _all_in(r"#define (?!PRI|__CUDASNAP)(_*[A-Z]\w+) ", *C_HEADERS)
+    names = _all_in(r"#define (?!PRI|__CUDASNAP)(_*[A-Z]\w+) ", *C_HEADERS, "cudasnap/common.h")
     calls = [f"{name}(7)" for name in _all_in(r"#define (\w+_C)\(", "stdint.h")]
     for constant in (*names, *calls, "offsetof(Plain, value)"):
         yield from (constant, f"number<decltype({constant})>")
@@ -146,14 +147,13 @@ def _traits():
 
 
 def _result_types():
-    for name in _all_in(r"(?:UNARY|TEST)\(([a-z]\w+)", "math.h"):
+    for name in _all_in(r"(?:UNARY|TEST)\(([a-z]\w+)", *MATH):
         yield from (f"number<decltype(std::{name}({x}))>" for x in ("1.f", "1.", "1", "1ULL"))
-    for name in _all_in(r"(?:BINARY|COMPARISON)\(([a-z]\w+)", "math.h"):
+    for name in _all_in(r"(?:BINARY|COMPARISON)\(([a-z]\w+)", *MATH):
         for arguments in ("1.f, 1.f", "1., 1.", "1.f, 1.", "1, 1", "1.f, 1", "1L, 1.f"):
             yield from (f"number<decltype({scope}{name}({arguments}))>" for scope in ("", "std::"))
-    yield from (
-        f"number<decltype(std::pow({x}))>" for x in ("1.f, 1.f", "1.f, 1", "1., 1", "1, 1", "1.f, 1.")
-    )
+    for arguments in ("1.f, 1.f", "1.f, 1", "1., 1", "1, 1", "1.f, 1."):
+        yield from (f"number<decltype({scope}pow({arguments}))>" for scope in ("", "std::"))
     for call in ("abs(1.f)", "abs(1L)", "abs(char(1))", "fma(1.f, 1.f, 1)", "ldexp(1, 1)", "ldexp(1.f, 1L)"):
         yield f"number<decltype(std::{call})>"
 

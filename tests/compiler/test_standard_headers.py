@@ -106,6 +106,28 @@ def test_calls_become_the_instructions_that_nvcc_gives(machine, tmp_path):
     assert any("sqrt.rn.f64" in line for line in ours)
 
 
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "sizeof(fmax(1.f, 0)) == 8 && sizeof(atan2(1, 1.f)) == 8",
+        "sizeof(pow(1.f, 2)) == 8 && sizeof(pow(1.f, 2.f)) == 4",
+        "IS_LITTLE_ENDIAN",
+    ],
+)
+def test_any_standard_header_gives_a_source_the_meaning_that_it_has_under_nvcc(cu13, claim):
+    start = f"""
+        #include <stdio.h>
+        #if __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__ && BYTE_ORDER != BIG_ENDIAN
+        #define IS_LITTLE_ENDIAN true
+        #endif
+        #define VALUE 110 + ({claim})"""
+    assert value(cu13, start) == (111, False)
+
+
+def test_c_headers_can_be_included_with_c_linkage(cu13):
+    to_ptx(cu13, 'extern "C" {\n' + facts.includes(facts.C_HEADERS) + "}" + KERNEL % "*y = pow(sqrt(*n), *n)")
+
+
 def test_the_functions_that_are_our_own_give_the_standards_results(cu13):
     claims = [
         *("fpclassify(NAN) == FP_NAN", "fpclassify(-HUGE_VAL) == FP_INFINITE", "fpclassify(0) == FP_ZERO"),

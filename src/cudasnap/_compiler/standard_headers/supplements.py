@@ -24,10 +24,12 @@ _C_HEADERS = (
     *("sys/types.h", "time.h"),
 )
 _CXX_HEADERS = ("type_traits", "limits", "utility", "cudasnap/min_max.h", "cudasnap/algorithms.h")
+_MATH_OVERLOADS = "cudasnap/math_overloads.h"
 # The prelude reads each of these after an error that matches its pattern.
 _REMEDIES = {
     "cudasnap/host_as_device.h": "explicitly marked as a __host__ function",
     "cudasnap/fast_integers.h": r'"u?int_fast\d+_t" is ambiguous',
+    "cudasnap/standard_pow.h": r'function "__cudasnap_pow_of_int::pow\(',
 }
 
 _SUBSTITUTED = (b"cub/cub.cuh", b"thrust/complex.h")
@@ -145,7 +147,9 @@ def names_in(header: str) -> set[str]:
     with open(os.path.join(INCLUDE_DIR, header), "rb") as file:
         code = re.sub(r"//.*|#(?!define).*", "", file.read().decode())
     names = set(re.findall(r"\b(?:[A-Za-z]\w*|__u?int\d+_t|__[A-Z_]+__)\b", code))
-    if header == "math.h":  # its macros declare sqrtf along with sqrt
+    if header == "math.h":
+        names |= names_in(_MATH_OVERLOADS)
+    elif header == _MATH_OVERLOADS:  # its macros declare sqrtf along with sqrt
         names.update(name + "f" for name in re.findall(r"(?:ARY|SECOND)\(([a-z]\w+)", code))
     return names
 

@@ -20,6 +20,7 @@ using std::nullptr_t;
 #endif
 
 #if __cplusplus >= 201703L
+extern "C++" {
 namespace std {
 enum class byte : unsigned char {};
 template <class __I> __device__ constexpr __I to_integer(byte __a) noexcept { return __I(__a); }
@@ -35,5 +36,6 @@ __CUDASNAP_OPERATOR(^, byte)
 __CUDASNAP_OPERATOR(<<, unsigned)
 __CUDASNAP_OPERATOR(>>, unsigned)
 #undef __CUDASNAP_OPERATOR
+}
 }
 #endif

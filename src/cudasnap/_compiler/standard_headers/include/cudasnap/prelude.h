@@ -1,5 +1,8 @@
 // Read ahead of a source that uses a standard name with no include, as nvcc allows. It reads only the headers
 // that supplements.py asks for, since a source for NVRTC may declare other standard names in its own way.
+#ifdef __CUDASNAP_NEEDS_STANDARD_POW_H
+#include "standard_pow.h"
+#endif
 #ifdef __CUDASNAP_NEEDS_FAST_INTEGERS_H
 #include "fast_integers.h"
 #endif
