@@ -108,6 +108,21 @@ def test_a_static_library_that_nvcc_built_is_linked(nvcc):
         assert run(nvcc, with_parts(FORMS["ltoir" if options else "cubin"], code)) == [list(SIGNATURES)] * 2
 
 
+def test_an_object_or_a_library_that_is_of_no_use_is_explained(nvcc):
+    write(nvcc.cwd, {"k.cu": "__global__ void own() {}"})
+    for options in ("-c -arch=sm_90", "-fatbin -arch=sm_90", "-dc -arch=sm_100 -o later.o"):
+        assert nvcc.command("run", "--", "nvcc", "k.cu", *options.split()).returncode == 0
+    subprocess.run(["ar", "rcs", "lib.a", "later.o"], cwd=nvcc.cwd, check=True)
+    code = """
+        inputs = ["k.o", "k.fatbin", "later.o", open("lib.a", "rb").read()[:-100], callee.binary[:30]]
+        result = [failure(cudasnap.link, [caller, callee, each]) for each in inputs]
+    """
+    finished, fatbin, later, *cut = run(nvcc, with_parts(FORMS["ltoir"], code))
+    assert all("has only finished device code" in each for each in (finished, fatbin))
+    assert "later.o" in later and later.endswith("has relocatable code for sm_90")
+    assert all("an input is cut short or damaged" in each for each in cut)
+
+
 def test_an_input_that_cannot_be_linked_is_explained(cu13):
     write(cu13.cwd, {"k.cu": CALLEE})
     code = f"""

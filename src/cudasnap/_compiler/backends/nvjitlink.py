@@ -34,8 +34,13 @@ _UNDEFINED = r"(?:Undefined reference to|Unresolved extern (?:function|variable)
 _DEFINED_TWICE = r"(?:Multiple definition of|Linking globals named) '([^']+)'"
 # The linker goes on after these. It takes the first of two definitions, or defines a missing variable itself.
 _ERROR = r"(?m)^error\b|Unresolved extern variable"
+_DAMAGED = (
+    r"archive (?:format|member)|No architecture detected|does not match type|Malformed block|Invalid abbrev"
+)
 _NOISE = r"(?m)^INFO: NVVM.*\n?|@[EWIO]@"
 _IN_DEVICE_RUNTIME = r"_*cuda[A-Z]|cudaCG"
+# How the name starts of the section in which a host object has its relocatable device code.
+_RELOCATABLE_SECTION = b"__nv_rel"
 _RELOCATABLE = 'compile it with output="ltoir", or with options=["-rdc=true"]'
 
 
@@ -144,8 +149,15 @@ class Linker(Tool):
             hint = "keep one definition, or make each of them static or inline"
             return CompileError(f"more than one input defines {', '.join(twice)}", hint, details)
         message = "nvJitLink {}.{} could not link for {}".format(*release, self.request.arch)
+        if re.search(_DAMAGED, log):
+            return CompileError(
+                f"{message}: an input is cut short or damaged", "copy or compile it again", details
+            )
         if re.search(r"(?i)\barch", log):
             hint = ArgumentHint("link for a target that it and each input have, with ", "arch")
+            return CompileError(message, hint, details)
+        if "bad input" in log:
+            hint = f"check that the input which its log names has relocatable code for {self.request.arch}"
             return CompileError(message, hint, details)
         if re.search(r"(?i)newer|version", log):
             return CompileError(
@@ -181,6 +193,11 @@ def _check_input(given: LinkInput, arch: str) -> str:
         raise BadValueError(f"{given.name} {error}", "copy or compile it again") from None
     if kind == formats.CUBIN and not formats.needs_linking(given.data):
         raise BadValueError(f"{given.name} is a finished cubin, which cannot be linked", _RELOCATABLE)
+    if _has_only_finished_code(kind, given.data, arch):
+        raise BadValueError(
+            f"{given.name} has only finished device code, which the linker would leave out",
+            "compile it with -rdc=true",
+        )
     target = given.program.arch if given.program and kind != formats.FATBIN else formats.target_of(given.data)
     if target and not formats.runs_on(target, kind != formats.CUBIN, divmod(formats.target_number(arch), 10)):
         raise CompileError(
@@ -188,6 +205,20 @@ def _check_input(given: LinkInput, arch: str) -> str:
             ArgumentHint("compile and link every input with one ", "arch"),
         )
     return kind
+
+
+def _has_only_finished_code(kind: str, data: bytes, arch: str) -> bool:
+    """Whether a fatbin, a host object or a library has device code, but none that can be linked."""
+    if kind != formats.FATBIN:
+        is_for_host = kind in (formats.OBJECT, formats.LIBRARY)
+        return is_for_host and formats.FATBIN_MAGIC in data and _RELOCATABLE_SECTION not in data
+    from cudasnap._binary.fatbin import read_fatbin
+
+    images, capability = read_fatbin(data), divmod(formats.target_number(arch), 10)
+    cubins = [
+        x.data for x in images if x.format == formats.CUBIN and formats.runs_on(x.arch, False, capability)
+    ]
+    return bool(cubins) and not any(map(formats.needs_linking, cubins)) and not _has_lto_ir(kind, data)
 
 
 def _check_whole(kind: str, data: bytes) -> None:
