@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from compiler.samples import ENDLESS
+from compiler.samples import ENDLESS, write
 
 import cudasnap
 from support import wheels
@@ -45,6 +45,8 @@ print(json.dumps([cuda, loaded, program.binary[1:4].decode(), program.from_cache
 @pytest.fixture(scope="module")
 def wine_prefix(tmp_path_factory):
     env = {**os.environ, "WINEPREFIX": str(tmp_path_factory.mktemp("wine")), "WINEDEBUG": "-all"}
+    # Python's `platform` asks WMI, on which Wine 8 aborts. Without WMI it gets its answers in another way.
+    env["WINEDLLOVERRIDES"] = "wbemprox=d"
     subprocess.run(["wine", "wineboot", "--init"], env=env, check=True, capture_output=True)
     yield env
     subprocess.run(["wineserver", "--wait"], env=env, check=True)
@@ -87,6 +89,21 @@ def test_headers_under_a_path_with_accents_and_cjk_letters_are_found(windows, tm
     (tmp_path / "en-t\u00eate \u982d/mine.h").write_text("#define VALUE 1")
     code = USE.replace('include_dirs="."', r'include_dirs="en-t\u00eate \u982d"')
     assert json.loads(windows("13.0", "-c", code).stdout) == ["13.0", True, "ELF", False]
+
+
+@pytest.mark.parametrize("release", SETS)
+def test_a_file_finds_its_neighbour_and_the_standard_headers_and_is_linked(windows, tmp_path, release):
+    source = '#include <cmath>\n#include "mine.h"\n__global__ void k(int64_t* x) { *x = VALUE + LONG_MAX; }'
+    write(tmp_path / "sourc\u00e9 \u982d", {"k.cu": source, "mine.h": "#define VALUE -47"})
+    code = r"""
+import cudasnap, pathlib
+part = cudasnap.compile(pathlib.Path("sourc\u00e9 \u982d/k.cu"), arch=90, output="ptx", options=["-rdc=true"])
+program = cudasnap.link([part])
+print(b"2147483600" in part.binary, part.from_cache, program.from_cache, program["k"].signature)
+"""
+    for was_cached in (False, True):
+        printed = windows(release, "-c", code).stdout.strip()
+        assert printed == f"True {was_cached} {was_cached} void k(long long* x)"
 
 
 def test_a_cancelled_compile_ends_its_worker_and_leaves_no_files(windows, tmp_path):
