@@ -11,6 +11,8 @@ from cudasnap._request import NVCC, CompilerKind, Request, cupy_include_dirs
 
 EXE = ".exe" if sys.platform == "win32" else ""
 HOST_COMPILER_OPTIONS = ("ccbin", "compiler-bindir")
+# nvcc passes these on to its steps, as options.
+STEP_VARIABLES = ("CUDAFE_FLAGS", "NVVM_FLAGS", "NV_NVVM_VERSION", "PTXAS_FLAGS", "OCG_FLAGS")
 _DEFAULT_HOST_COMPILER = "cl" if sys.platform == "win32" else "gcc"
 
 
@@ -57,7 +59,9 @@ class NvccRequest(Request):
         return os.path.join(name, _DEFAULT_HOST_COMPILER) if not name or os.path.isdir(name) else name
 
     def _make_key(self) -> bytes:
-        return super()._make_key() + encode("\0".join(["", *self.last_dirs, "", *self.host_compiler_paths]))
+        variables = (os.environ.get(name, "") for name in STEP_VARIABLES)
+        fields = ["", *variables, *self.last_dirs, "", *self.host_compiler_paths]
+        return super()._make_key() + encode("\0".join(fields))
 
 
 def _find_programs(name: str) -> list[str]:

@@ -179,6 +179,33 @@ def test_the_host_compiler_and_its_headers_count(nvcc):
     assert [status(nvcc, start, **named) for _ in "12"] == [(402, "miss: there is no entry"), (402, "hit")]
 
 
+def test_an_include_directory_that_is_a_system_one_too_is_watched_in_gccs_order(nvcc):
+    both, plain = write(nvcc.cwd / "both", {"v.h": "#define VALUE 101"}), write(nvcc.cwd / "plain", {})
+    options = {"include_dirs": [both, plain], "options": ["-isystem", both]}
+    assert [status(nvcc, "#include <v.h>", **options)[1] for _ in "12"] == ["miss: there is no entry", "hit"]
+    write(nvcc.cwd / "plain", {"v.h": "#define VALUE 202"})
+    assert status(nvcc, "#include <v.h>", **options)[0] == 202
+
+
+def test_the_toolkits_headers_win_over_another_cudas_among_the_systems(nvcc):
+    nvcc.env["CPLUS_INCLUDE_PATH"] = write(nvcc.base / "system", {"cuda_fp16.h": "#error another CUDA's"})
+    start = "#include <cuda_fp16.h>\n#define VALUE 101"
+    assert status(nvcc, start)[0] == 101
+    # An assembled root has an include directory of its own, and a system toolkit has not.
+    root = run(nvcc, "result = cudasnap.cuda_home()")
+    nvcc.env["CUDA_HOME"] = str(shutil.copytree(root, nvcc.base / "toolkit", symlinks=True))
+    nvcc.sites[1:] = []
+    assert status(nvcc, start)[0] == 101
+
+
+def test_the_variables_that_nvcc_passes_to_its_steps_count(nvcc):
+    write(nvcc.cwd, {"ptxas.txt": "-O1"})
+    variables = [{}, {"NVVM_FLAGS": "-DUNUSED"}, {"PTXAS_FLAGS": "--options-file ptxas.txt"}]
+    _, other, with_file = (status(nvcc, "#define VALUE 101", env)[1] for env in variables)
+    assert other == "miss: there is no entry"
+    assert "not stored" in with_file
+
+
 def test_a_copy_that_pragma_once_hides_is_watched(nvcc):
     text = "#pragma once\n#undef VALUE\n#define VALUE 101"
     write(nvcc.cwd, {"a.h": text, "b.h": text})

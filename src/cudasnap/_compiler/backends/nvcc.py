@@ -9,7 +9,7 @@ from codecs import BOM_UTF8, escape_decode
 
 from cudasnap._binary.ptx import read_ptx
 from cudasnap._compiler.backends.interface import Backend, Target, Texts, line_directive
-from cudasnap._compiler.backends.search_list import read_search_list, without_search_list
+from cudasnap._compiler.backends.search_list import read_demoted_dirs, read_search_list, without_search_list
 from cudasnap._compiler.backends.targets import choose_target, unknown_target
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.resolver import IncludeResolver, SearchPath
@@ -20,13 +20,16 @@ from cudasnap._compiler.workers.nvcc import IN_MEMORY
 from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
 from cudasnap._entry import ABSENT, Fingerprint, digest, encode
 from cudasnap._job import option_name
-from cudasnap._nvcc_request import EXE, HOST_COMPILER_OPTIONS, NvccRequest
+from cudasnap._nvcc_request import EXE, HOST_COMPILER_OPTIONS, STEP_VARIABLES, NvccRequest
 from cudasnap._request import Request
 from cudasnap._signature.probe import ANCHOR_SOURCE, PROBE_SOURCE, KernelProbe
+from cudasnap._store.reads import is_recent
 from cudasnap._toolkit.paths import is_shell_safe
 from cudasnap.errors import BadValueError, NotFoundError
 
 _RANDOM_SEED_SINCE = (12, 9)
+_PACKAGED = ("/usr/include/", "/usr/lib/gcc/")
+_NVCCS_INCLUDE_DIRS = ("include", "targets/*/include")
 # In a fatbin's compile, nvcc keeps both the LTO IR and the PTX.
 _OUTPUT_OPTIONS = {"binary": "-cubin", "ptx": "-ptx", "ltoir": "-fatbin"}
 # Options with a path that cannot make a result stale: they are for the host's linker, or are tracked.
@@ -74,7 +77,11 @@ class Nvcc(Backend):
 
     def search_path(self, include_dirs: list[str], implicit_dirs: list[str] | None = None) -> SearchPath:
         """The host's headers count as the toolkit's: nobody edits them, and they need no copies."""
-        path = super().search_path(include_dirs, implicit_dirs)
+        implicit_dirs = [each.rstrip(os.sep) or each for each in implicit_dirs or ()]
+        # gcc ignores `-I` for a directory that is a system one too, and searches it in that later place.
+        later = set(map(os.path.realpath, implicit_dirs))
+        first_dirs = [each for each in include_dirs if os.path.realpath(each) not in later]
+        path = super().search_path(first_dirs, implicit_dirs)
         listed = os.pathsep.join(os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
         named = " ".join([*self.request.job.options, *self.request.implicit_options()])
         users_dirs = {*include_dirs, *(each or os.curdir for each in listed.split(os.pathsep))}
@@ -87,10 +94,23 @@ class Nvcc(Backend):
         So the stamp of each system directory stands for all the names that it lacks.
         """
         fingerprint, files = resolver.fingerprint(), resolver.files
+        # An image often has whole seconds, and a hit would then read a megabyte of libstdc++. Only a package
+        # manager writes there, and its new files get other stamps.
+        for path in list(fingerprint.contents):
+            status = files.stat(path)
+            if (
+                path.startswith(_PACKAGED)
+                and not resolver.path.is_users(path)
+                and status
+                and not is_recent(status)
+            ):
+                del fingerprint.contents[path]
         for path in [path for path, stamp in fingerprint.stamps.items() if stamp == ABSENT]:
             directory, name = os.path.split(path)
-            names = frozenset() if resolver.path.is_users(path) else files.listdir(directory)
-            if names and name not in names:  # a dangling link is listed, and may be mended
+            if resolver.path.is_users(path) or not files.is_dir(directory):
+                continue
+            # A dangling link is listed, and may be mended.
+            if name not in files.listdir(directory) and directory not in files.denied:
                 del fingerprint.stamps[path]
                 fingerprint.stamps[directory] = files.fingerprint.stamps[directory]
                 if directory in files.fingerprint.contents:
@@ -98,10 +118,14 @@ class Nvcc(Backend):
         return fingerprint
 
     def implicit_dirs(self, log: str) -> list[str]:
-        return [each for each in read_search_list(log) or () if not each.startswith(IN_MEMORY)]
+        """One that is an include directory too ends in a separator, so that the caller does not drop it."""
+        moved = read_demoted_dirs(log)
+        dirs = (each for each in read_search_list(log) or () if not each.startswith(IN_MEMORY))
+        return [os.path.join(each, "") if each in moved else each for each in dirs]
 
     def options_to_track(self) -> list[str]:
-        options, kept = iter([*self.request.job.options, *self.request.implicit_options()]), []
+        options = iter([*self.request.job.options, *self.request.implicit_options()])
+        kept = [option for each in STEP_VARIABLES for option in os.environ.get(each, "").split()]
         for option in options:
             if option_name(option) not in _HARMLESS_OPTIONS:
                 kept += [] if option.startswith("-L") else [option]
@@ -125,7 +149,15 @@ class Nvcc(Backend):
         options += ["-Xcicc", f"--orig_src_path_name={name},--orig_src_file_name={name}"]
         if library.release >= _RANDOM_SEED_SINCE:
             options.append(f"-frandom-seed={int(seed[:7], 16)}")
-        return [*options, *("-idirafter" + directory for directory in self.request.last_dirs)]
+        return [*options, *("-idirafter" + directory for directory in self._further_dirs())]
+
+    def _further_dirs(self) -> list[str]:
+        """Those that nvcc does not have yet. To name one again would move it behind /usr/include."""
+        root = glob.escape(self.request.root)
+        runtime = (glob.glob(os.path.join(root, each, "cuda_runtime.h")) for each in _NVCCS_INCLUDE_DIRS)
+        known = [*self.request.job.include_dirs, *(os.path.dirname(x) for found in runtime for x in found)]
+        real = set(map(os.path.realpath, known))
+        return [each for each in self.request.last_dirs if os.path.realpath(each) not in real]
 
     def users_options(self) -> list[str]:
         """`-dc` would ask for a host object too."""
