@@ -107,21 +107,28 @@ def test_calls_become_the_instructions_that_nvcc_gives(machine, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "claim",
+    ("header", "claim"),
     [
-        "sizeof(fmax(1.f, 0)) == 8 && sizeof(atan2(1, 1.f)) == 8",
-        "sizeof(pow(1.f, 2)) == 8 && sizeof(pow(1.f, 2.f)) == 4",
-        "IS_LITTLE_ENDIAN",
+        ("assert.h", "sizeof(fmax(1.f, 0)) == 8 && sizeof(atan2(1, 1.f)) == 8"),
+        ("vector", "sizeof(pow(1.f, 2)) == 8 && sizeof(pow(1.f, 2.f)) == 4"),
+        ("stdio.h", "IS_LITTLE_ENDIAN"),
     ],
 )
-def test_any_standard_header_gives_a_source_the_meaning_that_it_has_under_nvcc(cu13, claim):
+def test_any_standard_header_gives_a_source_the_meaning_that_it_has_under_nvcc(cu13, header, claim):
     start = f"""
-        #include <stdio.h>
+        #include <{header}>
         #if __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__ && BYTE_ORDER != BIG_ENDIAN
         #define IS_LITTLE_ENDIAN true
         #endif
         #define VALUE 110 + ({claim})"""
     assert value(cu13, start) == (111, False)
+
+
+@pytest.mark.parametrize("release", ["12.9", "13"])
+def test_the_standard_pow_works_beside_libcudacxxs(machine, release):
+    machine.use(*RELEASES[release])
+    body = "*y = pow(*x, 2) + cuda::std::pow(*x, 3) + std::pow(std::complex<float>(*x, 1), *x).real()"
+    to_ptx(machine, facts.includes(["cuda/std/cmath", "complex", "cuda_fp16.h"]) + KERNEL % body)
 
 
 def test_c_headers_can_be_included_with_c_linkage(cu13):

@@ -1,4 +1,6 @@
 // No guard: each inclusion follows NDEBUG as it is then. NVRTC's own `assert` saw it only as an option.
+#include "cudasnap/common.h"
+
 #undef assert
 #ifdef NDEBUG
 #define assert(...) (static_cast<void>(0))

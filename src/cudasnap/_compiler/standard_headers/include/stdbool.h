@@ -1,1 +1,2 @@
 // In C++, bool, true and false are keywords.
+#include "cudasnap/common.h"
