@@ -193,8 +193,13 @@ def test_the_toolkits_headers_win_over_another_cudas_among_the_systems(nvcc):
     assert status(nvcc, start)[0] == 101
     # An assembled root has an include directory of its own, and a system toolkit has not.
     root = run(nvcc, "result = cudasnap.cuda_home()")
-    nvcc.env["CUDA_HOME"] = str(shutil.copytree(root, nvcc.base / "toolkit", symlinks=True))
-    nvcc.sites[1:] = []
+    toolkit = nvcc.base / "toolkit"
+    shutil.copytree(root, toolkit, symlinks=True, ignore=shutil.ignore_patterns("*cudasnap*"))
+    for name in ("bin/nvcc", "include/cuda_runtime.h", "include/cuda_runtime_api.h"):
+        (toolkit / name).unlink()
+        shutil.copy(os.path.join(root, name), toolkit / name)
+    nvcc.env["CUDA_HOME"], nvcc.sites[1:] = toolkit, []
+    assert run(nvcc, "result = cudasnap.cuda_home()") == str(toolkit)
     assert status(nvcc, start)[0] == 101
 
 
