@@ -1,0 +1,60 @@
+"""Each code block of the manual runs and prints what its page shows, or is marked with the reason why not."""
+
+import pytest
+from launch import standin
+from manual import pages
+from manual.pages import Block
+from manual.reader import Reader
+
+COVERED = [page for page in pages.PAGES if page not in pages.NOT_COVERED]
+
+
+def with_examples():
+    for page in COVERED:
+        blocks = [block for block in pages.blocks_of(page) if block.is_run_here or "file" in block.marks]
+        uses_torch = any("import torch" in block.text for block in blocks)
+        if blocks:
+            yield pytest.param(page, marks=[pytest.mark.torch] * uses_torch)
+
+
+@pytest.fixture(scope="module")
+def driver_dir(tmp_path_factory):
+    return standin.build_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def reader(machine, driver_dir):
+    return Reader(machine, driver_dir)
+
+
+@pytest.mark.parametrize("page", list(with_examples()))
+def test_a_reader_can_follow_the_page(reader, page):
+    for block in pages.blocks_of(page):
+        reader.follow(block)
+
+
+@pytest.mark.parametrize("page", COVERED)
+def test_each_block_is_run_or_says_why_not(page):
+    for block in pages.blocks_of(page):
+        marks = block.marks
+        assert marks.keys() <= set(pages.MARKS) and block.needs <= {"GPU", "nvcc"}, block.where
+        if "run by" in marks:
+            assert page in pages.read(marks["run by"]), f"{block.where}: that test does not name the page"
+        elif not (block.is_run_here or block.language in pages.NOT_CODE):
+            assert marks.get("file") or marks.get("not run"), f"{block.where} needs a mark"
+
+
+@pytest.mark.parametrize(
+    "language, text, marks",
+    [
+        ("python", "print(1 + 1)  # 3\n", {}),
+        ("python", "raise SystemExit(1)\n", {}),
+        ("sh", "false\ntrue\n", {}),
+        ("sh", "true\n", {"fails": ""}),
+        ("console", "$ echo one two\none\n", {}),
+        ("console", "echo no prompt\n", {}),
+    ],
+)
+def test_a_wrong_block_is_caught(reader, language, text, marks):
+    with pytest.raises(AssertionError, match=r"page\.md:1"):
+        reader.follow(Block("page.md:1", language, text, marks))
