@@ -14,6 +14,7 @@ from cudasnap._catalog.consumers import CONSUMERS
 from cudasnap._catalog.index import SPECS, Spec, load_order
 from cudasnap._cli.parser import COMMANDS, make_parser
 from cudasnap._model.problems import ProblemCode
+from cudasnap._program import Symbol
 from cudasnap._signature.parameters import Parameter, Signature
 from cudasnap.errors import ExplainedError
 
@@ -55,10 +56,10 @@ def python_page() -> Iterator[str]:
     classes = [value for value in public.values() if inspect.isclass(value)]
     errors = [each for each in classes if issubclass(each, Exception)]
     yield "## Classes"
-    # A kernel's `signature` is made of the last two, which have no public name.
-    for each in [*(each for each in classes if each not in errors), Signature, Parameter]:
-        # Only cudasnap calls the constructors that have an Args section.
-        yield from (f"### {each.__name__}", *docstring_of(each, leave_out="Args"))
+    # The last three have no public name, but a kernel and a program return them.
+    for each in [*(each for each in classes if each not in errors), Signature, Parameter, Symbol]:
+        internal = "Args" if each is cudasnap.Program else ""  # only cudasnap makes a program
+        yield from (f"### {each.__name__}", *docstring_of(each, leave_out=internal))
         if each.__name__ in public:
             yield from members_of(each)
     yield from ("## Exceptions", bullets((each.__name__, inspect.getdoc(each) or "") for each in errors))

@@ -69,8 +69,10 @@ class Reader:
         if "GPU" in block.needs:
             before |= self._stand_in_variables(before)
         saved = self.machine.base / "variables"
+        # bash's -e overlooks a failure on the left of `&&`, so the last status is tested too.
+        script += f"\n[ $? = 0 ]\nenv -0 > {shlex.quote(str(saved))}"
         done = subprocess.run(
-            [shutil.which("bash"), "-eo", "pipefail", "-c", f"{script}\nenv -0 > {shlex.quote(str(saved))}"],
+            [shutil.which("bash"), "-eo", "pipefail", "-c", script],
             cwd=self.cwd,
             env=before | {"PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL,

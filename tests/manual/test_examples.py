@@ -44,12 +44,38 @@ def test_each_block_is_run_or_says_why_not(page):
             assert marks.get("file") or marks.get("not run"), f"{block.where} needs a mark"
 
 
+def test_later_blocks_build_on_earlier_ones(reader, tmp_path):
+    (page := tmp_path / "page.md").write_text("""
+```sh
+mkdir inner && cd inner && export WORD=kept
+```
+```python
+import os
+word = os.environ["WORD"]
+```
+<!-- continues -->
+```python
+print(word, os.getcwd())  # kept /project/inner
+```
+<!-- fails -->
+```console
+$ snapshot find nvcc
+error: tool nvcc was not found...
+```
+""")
+    blocks = pages.blocks_of(page)
+    assert [block.language for block in blocks] == ["sh", "python", "console"]
+    for block in blocks:
+        reader.follow(block)
+
+
 @pytest.mark.parametrize(
     "language, text, marks",
     [
         ("python", "print(1 + 1)  # 3\n", {}),
         ("python", "raise SystemExit(1)\n", {}),
         ("sh", "false\ntrue\n", {}),
+        ("sh", "false && true\n", {}),
         ("sh", "true\n", {"fails": ""}),
         ("console", "$ echo one two\none\n", {}),
         ("console", "echo no prompt\n", {}),
