@@ -36,6 +36,20 @@ from cuda.core import Program, ProgramOptions
 {imports}
 Program({source}, "c++", ProgramOptions(arch="sm_90")).compile("cubin"{cache})
 """
+ONE_WITH_PCH = "import cudasnap; cudasnap.compile(*sources, 'total', arch=90, auto_pch=True)"
+BATCH_WITH_PCH = """
+import cudasnap
+cudasnap.compile_many([cudasnap.Job(s, "total", arch=90, auto_pch=True) for s in sources])
+"""
+NVRTC_LIBRARIES = ("libnvrtc-builtins", "libnvrtc")
+# cuda.core adopts a library that is loaded already, so both sides have the same compiler and headers.
+CUDA_CORE_WITH_CUB = """
+import ctypes
+libraries = [ctypes.CDLL(path) for path in {libraries}]
+from cuda.core import Program, ProgramOptions
+for source in sources:
+    Program(source, "c++", ProgramOptions(arch="sm_90", include_path={include_dirs})).compile("cubin")
+"""
 # A caller and its callee as LTO IR, in the files that LINK_INPUTS names.
 MAKE_LINK_INPUTS = """
 import cudasnap, pathlib
@@ -108,8 +122,31 @@ def rows() -> Iterator[Row]:
         times = interleaved(partial(fresh, ours, env), partial(fresh, theirs, env), 21)
         yield Row(f"{work}, two cores", "cuda.core", *times, 3.5)
         yield from _cub_rows({**env, "PYTHONPATH": wheels.site(*wheels.CU13)})
+        yield from _pch_rows(directory, {**env, "PYTHONPATH": wheels.site(*wheels.CU13)})
         yield _link_row(directory, env)
         yield _nvcc_row(directory, {**env, "PYTHONPATH": wheels.site(*wheels.NVCC13)})
+
+
+def _pch_rows(directory: str, env: dict[str, object]) -> Iterator[Row]:
+    site, serial = wheels.site(*wheels.CU13), itertools.count()
+    theirs = CUDA_CORE_WITH_CUB.format(
+        libraries=[str(next(site.glob(f"nvidia/*/lib/{name}.so.*"))) for name in NVRTC_LIBRARIES],
+        include_dirs=[str(next(site.glob(f"nvidia/*/{name}"))) for name in ("include", "include/cccl")],
+    )
+
+    def timed(code: str, count: int, env: dict[str, object]) -> float:
+        body = BLOCK_SUM.replace("x[0]", f"x[{next(serial)}]")
+        return fresh(code, env, f"sources = {[body % (32 * warps) for warps in range(1, count + 1)]}")
+
+    def on_an_empty_cache() -> float:
+        with tempfile.TemporaryDirectory(dir=directory) as cache:
+            return timed(BATCH_WITH_PCH, 8, {**env, "CUDASNAP_CACHE_DIR": cache})
+
+    times = interleaved(partial(timed, ONE_WITH_PCH, 1, env), partial(timed, theirs, 1, env), 7)
+    yield Row("Import and a cub kernel whose body was edited, `auto_pch`", "cuda.core", *times, 2.5)
+    times = interleaved(on_an_empty_cache, partial(timed, theirs, 8, env), 3)
+    work = "Eight variants of a cub kernel, `compile_many` with `auto_pch`, empty cache"
+    yield Row(work, "a cuda.core loop", *times, 3)
 
 
 def _link_row(directory: str, env: dict[str, object]) -> Row:

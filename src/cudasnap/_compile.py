@@ -55,7 +55,7 @@ def compile(
         include_dirs: Directories to search for headers, ahead of the toolkit's.
         headers: Headers in memory, from name to text. These are searched first.
         rtc_path: The NVRTC or HIPRTC library to use, in place of the snapshot's.
-        auto_pch: Whether to reuse parsed headers among this process's compiles.
+        auto_pch: Whether to keep the parsed headers in the cache, for sources that start with the same lines.
         cuda: The CUDA release to compile with, such as "12" or "12.9".
         snapshot: The snapshot whose compiler and headers to use, in place of this process's.
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LAYOUT = "v1"
 # The buckets that hold entries, and those that hold directory trees.
 SNAPSHOTS, KERNELS, HOMES, INTERPRETERS = "snapshots", "kernels", "homes", "interpreters"
+PRECOMPILED = "precompiled"
 HEADERS, TOOLKITS = "headers", "toolkits"
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16

@@ -69,9 +69,7 @@ def test_the_cached_result_equals_an_uncached_compile(start, edits):
         for edit in edits:
             apply(root, *edit)
             options = [flag.encode() for flag in flags]
-            task = CompileTask(
-                SOURCE.encode(), b"nowhere/k.cu", {}, [], options, [], "GetPTX", b"", b"", False
-            )
+            task = CompileTask(SOURCE.encode(), b"nowhere/k.cu", {}, [], options, [], "GetPTX", b"", False)
             uncached = compiler.run(task)
             job = {"arch": 90, "output": "ptx", "include_dirs": dirs, "rtc_path": path}
             if not uncached.ok:

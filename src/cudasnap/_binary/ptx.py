@@ -43,7 +43,7 @@ def find_variables_used(
     """
     text = ptx.decode(errors="surrogateescape")
     texts = dict(re.findall(_VARIABLE, text))
-    variables = {name for name in texts if PREFIX not in name and counts(name)}
+    variables = {name for name in texts if PREFIX not in name}
     if not variables:
         return {}
     # A comment names the next kernel, and the sections of debug information name everything.
@@ -59,8 +59,9 @@ def find_variables_used(
             new = names_in.get(waiting.pop(), set()) - reached
             reached |= new
             waiting += new
-        if reached & variables:
-            used[kernel] = tuple(sorted(reached & variables))
+        # Asked last, since it is slow and cub defines a thousand variables that no kernel reaches.
+        if names := tuple(filter(counts, sorted(reached & variables))):
+            used[kernel] = names
     return used
 
 

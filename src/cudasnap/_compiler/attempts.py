@@ -4,22 +4,26 @@ import time
 
 from cudasnap._compiler.backends.interface import Backend, Compiled, Target
 from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._compiler.includes import scan
 from cudasnap._compiler.includes.copies import take_copies
 from cudasnap._compiler.includes.dependencies import Dependencies
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.resolver import SearchPath
-from cudasnap._compiler.invocation import Invocation, RunResult
-from cudasnap._compiler.options import find_untrackable_option
+from cudasnap._compiler.includes.trace import Trace
+from cudasnap._compiler.invocation import Invocation
+from cudasnap._compiler.options import code_bytes, find_untrackable_option, parse_options
 from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
-from cudasnap._entry import digest
+from cudasnap._compiler.workers.protocol import CompileReply
+from cudasnap._entry import Fingerprint, digest
+from cudasnap._job import Job
 from cudasnap._request import HeaderCopies, KernelRecord
 from cudasnap._store.reads import FINE_TICK_SECONDS, FileReads, has_coarse_times, is_recent
 from cudasnap.errors import CompileError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cudasnap._compiler.pch import PchSet
+    from cudasnap._compiler.pch import Precompiler
 
 MAX_ATTEMPTS = 4
 
@@ -40,7 +44,6 @@ def compile_until_sure(
                 raise
             continue  # we or the compiler could not read a header just now
         if attempt.changed is None and (not attempt.doubts or attempt.agrees_with(previous)):
-            attempt.keep_precompiled_headers()
             return attempt.conclude(None)
         if not attempts_left:
             reason = f"{attempt.changed} kept changing" if attempt.changed else min(attempt.doubts)
@@ -69,7 +72,7 @@ class _Attempt:
         self._files = FileReads()
         self._dependencies: Dependencies | None = None
         self._copies: HeaderCopies | None = None
-        self._pch_set: PchSet | None = None
+        self._pch_status: str | None = None
         job = backend.request.job
         self._include_dirs = self._prepare_include_dirs(cancellation)
         backend.prepare_files()
@@ -77,42 +80,31 @@ class _Attempt:
         path = backend.search_path(self._include_dirs)
 
         # What is read before the run needs no clock to show that it has not changed since.
-        users_headers = IncludeGraph(job, self._files, path, path.is_users)
+        users_headers = self._users_headers = IncludeGraph(job, self._files, path, path.is_users)
         if users_headers.macro_includers:
             take_copies(job, self._files, path, ())  # this also reads each header that a macro may name
         if previous is not None:
             previous._repeat_reads_in(self._files)
-        seen_before, started = set(self._files.fingerprint.stamps), time.time()
+        self._seen_before, self._started = set(self._files.fingerprint.stamps), time.time()
 
         invocation = Invocation(backend, compiler, target, self._include_dirs, users_headers)
-        self._result = self._run(invocation, cancellation, use_pch)
+        precompiler = self._make_precompiler(invocation, path, cancellation) if use_pch else None
+        self._result = invocation.run(cancellation, precompiler)
+        if precompiler is not None:
+            self._pch_status = precompiler.status
         path = backend.search_path(self._include_dirs, self._result.implicit_dirs)
         if self._result.reply.ok:
-            unlisted = (f"--pre-include={name}" for name in backend.unlisted_includes)
-            supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
-            self._dependencies = Dependencies(supplemented, self._files, path, self._result.trace)
+            self._dependencies = self._find_dependencies(job, invocation, path, self._result.trace)
             self._fingerprint = backend.fingerprint(self._dependencies.graph.resolver)
             if backend.request.follows_device or not users_headers.resolver.headers:
                 self._copies = take_copies(job, self._files, path, self._dependencies.graph.resolver.headers)
-        self.doubts = self._find_doubts(users_headers)
-        self.changed = self._files.confirm() or self._changed_since(started, seen_before, path)
+        self.doubts = self._find_doubts(self._result.reply, self._dependencies)
+        self.changed = self._find_change(path)
 
     def agrees_with(self, other: "_Attempt | None") -> bool:
         if other is None or other.changed is not None:
             return False
         return (self.doubts, self._result.reply.binary) == (other.doubts, other._result.reply.binary)
-
-    def keep_precompiled_headers(self) -> None:
-        if self._pch_set is None:
-            return
-        from cudasnap._compiler.pch import keep_set
-
-        made_from = None
-        if self._dependencies and self._reason_not_to_store(self._dependencies) is None:
-            made_from = self._dependencies.graph.resolver.fingerprint()
-        if self._pch_set.note_new_files(self._result.trace, made_from):
-            self._pch_set.settled_doubts |= self.doubts
-            keep_set(self._compiler, self._pch_set)
 
     def conclude(self, reason_not_to_store: str | None) -> Compiled:
         """The result, or else the CompileError."""
@@ -146,16 +138,19 @@ class _Attempt:
             fingerprint=with_other_files(self._fingerprint, self._other_files, self._files),
             copies=self._copies if needs_copies else None,
         )
-        return Compiled(record, reason_not_to_store or self._reason_not_to_store(self._dependencies))
+        reason_not_to_store = reason_not_to_store or self._reason_not_to_store(
+            self._dependencies, self.doubts
+        )
+        return Compiled(record, reason_not_to_store, self._pch_status)
 
-    def _reason_not_to_store(self, dependencies: Dependencies) -> str | None:
+    def _reason_not_to_store(self, dependencies: Dependencies, doubts: set[str]) -> str | None:
         request = self._backend.request
         if self._compiler.info.identity != request.compiler.identity:
             return f"{request.compiler.path} was replaced by another build"
         if option := find_untrackable_option(self._backend.options_to_track()):
             return f"the option {option} names a file or a directory"
-        if self.doubts and dependencies.has_unexplained_headers:
-            return min(self.doubts)
+        if doubts and dependencies.has_unexplained_headers:
+            return min(doubts)
         return dependencies.reason_not_to_store
 
     def _prepare_include_dirs(self, cancellation: Cancellation) -> list[str]:
@@ -166,18 +161,44 @@ class _Attempt:
 
         return unpack_if_needed(request, self._compiler, self._files, cancellation)
 
-    def _run(self, invocation: Invocation, cancellation: Cancellation, use_pch: bool) -> RunResult:
-        if use_pch:
-            from cudasnap._compiler.pch import take_set
+    def _find_dependencies(
+        self, job: Job, invocation: Invocation, path: SearchPath, trace: Trace | None
+    ) -> Dependencies:
+        unlisted = (f"--pre-include={name}" for name in self._backend.unlisted_includes)
+        supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
+        return Dependencies(supplemented, self._files, path, trace)
 
-            self._pch_set = take_set(self._compiler, invocation)
-        result = invocation.run(cancellation, self._pch_set.directory if self._pch_set else None)
-        if self._pch_set:
-            result.trace = self._pch_set.complete(result.trace)
-        if result.reply.outgrew_pch_heap:  # every set belongs to the heap that has been given up
-            self._compiler.pch_sets.clear()
-            self._pch_set = None
-        return result
+    def _make_precompiler(
+        self, invocation: Invocation, path: SearchPath, cancellation: Cancellation
+    ) -> "Precompiler | None":
+        """None if the source starts with no header."""
+        from cudasnap._compiler.pch import NotPrecompiledError, Precompiler
+
+        job = self._backend.request.job
+        preamble = scan.preamble(invocation.texts.source)
+        if not (preamble or any(option.role == "pre-include" for option in parse_options(job.options))):
+            self._pch_status = "not used, since no #include comes ahead of the code"
+            return None
+
+        def track(reply: CompileReply) -> tuple[Trace | None, Fingerprint]:
+            """The preamble must pass every test that a kernel must pass in order to be stored."""
+            trace, source = invocation.parse_trace(reply), scan.preamble(code_bytes(job.source))
+            preamble_job = job._replace(source=source.decode(errors="surrogateescape"))
+            dependencies = self._find_dependencies(preamble_job, invocation, path, trace)
+            fingerprint = self._backend.fingerprint(dependencies.graph.resolver)
+            if changed := self._find_change(path):
+                raise NotPrecompiledError(f"{changed} may have changed meanwhile")
+            # With debug information, text gets a name from its digest. One PCH serves all such names.
+            if self._backend.source_dir and any(
+                b"__BASE_FILE__" in each for each in dependencies.graph.texts.values()
+            ):
+                raise NotPrecompiledError("a header uses __BASE_FILE__")
+            doubts = self._find_doubts(reply, dependencies)
+            if reason := min(doubts, default=None) or self._reason_not_to_store(dependencies, doubts):
+                raise NotPrecompiledError(reason)
+            return trace, fingerprint
+
+        return Precompiler(self._compiler, cancellation, preamble, job.path, invocation.send, track)
 
     def _repeat_reads_in(self, files: FileReads) -> None:
         for path in self._files.fingerprint.stamps:
@@ -185,28 +206,28 @@ class _Attempt:
         for path in self._dependencies.graph.resolver.headers if self._dependencies else ():
             files.read(path)
 
-    def _find_doubts(self, users_headers: IncludeGraph) -> set[str]:
-        reply = self._result.reply
+    def _find_doubts(self, reply: CompileReply, dependencies: Dependencies | None) -> set[str]:
         if reply.read_failures is not None or self._backend.reports_read_failures:
             return set()
         from cudasnap._compiler.diagnose import find_missing_header
         from cudasnap._compiler.includes.doubts import doubt_failure, doubt_success
 
-        if self._dependencies is None:
-            return set(doubt_failure(find_missing_header(reply.log), users_headers))
-        return set(doubt_success(self._dependencies)) - (
-            self._pch_set.settled_doubts if self._pch_set else set()
-        )
+        if dependencies is None:
+            return set(doubt_failure(find_missing_header(reply.log), self._users_headers))
+        return set(doubt_success(dependencies))
 
-    def _changed_since(self, started: float, seen_before: set[str], path: SearchPath) -> str | None:
+    def _find_change(self, path: SearchPath) -> str | None:
+        return self._files.confirm() or self._changed_since_start(path)
+
+    def _changed_since_start(self, path: SearchPath) -> str | None:
         """A file that was first seen after the run, and whose time does not show it to be older."""
-        for header in self._files.fingerprint.stamps.keys() - seen_before:
+        for header in self._files.fingerprint.stamps.keys() - self._seen_before:
             status = self._files.stat(header)
             if status is None or not self._files.is_file(header):
                 continue
             if path.is_users(header) and is_recent(status):
                 return header  # its clock may be a server's, so its time cannot be compared with ours
             tick = 2 if has_coarse_times(status) else FINE_TICK_SECONDS
-            if max(status.st_mtime, status.st_ctime) + tick > started and is_recent(status):
+            if max(status.st_mtime, status.st_ctime) + tick > self._started and is_recent(status):
                 return header
         return None

@@ -14,8 +14,12 @@ from cudasnap._compiler.paths import Spellings
 from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
-from cudasnap._entry import digest, is_lasting
+from cudasnap._entry import is_lasting
 from cudasnap._signature.probe import ABSENT, PREFIX, KernelProbe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._compiler.pch import Precompiler
 
 
 class RunResult:
@@ -64,17 +68,12 @@ class Invocation:
         self._spellings = Spellings()
         self._implicit_dirs: list[str] = []
         self._users_headers = users_headers
-        self._traces: list[Trace | None] = []  # of each run so far
         self.texts = backend.prepare_texts(users_headers)
         directory, name = os.path.split(os.fsdecode(self.texts.source_name))
         if os.path.isabs(directory):
             self.texts.source_name = os.path.join(self._spellings.for_compiler(directory), os.fsencode(name))
         self.supplements = Supplements(backend.request.supplement_dirs)
         self.supplements.add_for_source(self.texts.source, users_headers.resolver)
-
-    @property
-    def options(self) -> list[bytes]:
-        return self.options_for(self._target)
 
     def options_for(self, target: Target) -> list[bytes]:
         """All but those for the trace and for precompiled headers."""
@@ -85,8 +84,8 @@ class Invocation:
             *encode_options([*self.supplements.options(), *backend.users_options()], spell),
         ]
 
-    def run(self, cancellation: Cancellation, pch_dir: str | None) -> RunResult:
-        self._cancellation, self._pch_dir = cancellation, pch_dir
+    def run(self, cancellation: Cancellation, precompiler: "Precompiler | None") -> RunResult:
+        self._cancellation, self._precompiler = cancellation, precompiler
         return self._run_named() if self._backend.request.job.kernels else self._run_unnamed()
 
     def _run_named(self) -> RunResult:
@@ -159,20 +158,17 @@ class Invocation:
     def _run(self, probes: list[KernelProbe], target: Target, *, with_signatures: bool = True) -> RunResult:
         backend = self._backend
         code, expressions = backend.ask_about(probes, with_signatures=with_signatures) if probes else ("", [])
-        reply = self._compile(self.texts.source + code_bytes(code), expressions, target)
-        trace = self._parse_trace(reply)
-        # An earlier run may have precompiled headers, which this run's trace then omits.
-        for earlier in self._traces if self._pch_dir else ():
-            trace = trace and earlier and trace.with_precompiled(earlier)
-        self._traces.append(trace)
+        reply, trace = self._compile(self.texts.source + code_bytes(code), expressions, target)
         result = RunResult(reply, trace, self._implicit_dirs)
         if reply.ok and probes:
             names = (each.label.expression for each in probes)
             result.symbols = dict(zip(names, backend.read_symbols(probes, reply), strict=True))
         return result
 
-    def _compile(self, source: bytes, expressions: list[str], target: Target) -> CompileReply:
-        backend, pch_dir = self._backend, self._pch_dir
+    def _compile(
+        self, source: bytes, expressions: list[str], target: Target
+    ) -> tuple[CompileReply, Trace | None]:
+        backend = self._backend
         # The list goes to stderr, and the caller's own is not ours to redirect.
         listing_options = backend.search_list_options if not self._compiler.is_in_process else ()
         task = CompileTask(
@@ -180,37 +176,33 @@ class Invocation:
             self.texts.source_name,
             self.texts.headers,
             [code_bytes(expression) for expression in expressions],
-            [*self.options_for(target), *self._pch_options(pch_dir)],
+            self.options_for(target),
             [*backend.trace_options, *listing_options],
             backend.output_call(target),
             os.fsencode(working_dir()),
-            self._spellings.for_compiler(pch_dir) if pch_dir else b"",
             logs_stderr=bool(listing_options),
             wants_ptx=backend.gives_ptx(target) and target.output != "ptx",
         )
-        reply = self._send(task)
+        reply, precompiled = self._send_with_pch(task)
         if not reply.ok and any(word in reply.log for word in backend.trace_option_words):
             task.trace_options = []
-            reply = self._send(task)
+            reply, precompiled = self._send_with_pch(task)
         while not reply.ok and self.supplements.add_for_errors(reply.log):
-            task.options = [*self.options_for(target), *self._pch_options(pch_dir)]
-            reply = self._send(task)
+            task.options = self.options_for(target)
+            reply, precompiled = self._send_with_pch(task)
         log = self._spellings.restore(reply.log)
         self._implicit_dirs = [each for each in backend.implicit_dirs(log) if each not in self._include_dirs]
         reply.log = backend.clean_log(log)
         if target.output == "ptx":
             reply.binary = reply.ptx = reply.binary.rstrip(b"\0")
-        return reply
+        trace = self.parse_trace(reply)
+        return reply, trace and precompiled and trace.with_precompiled(precompiled)
 
-    def _pch_options(self, pch_dir: str | None) -> list[bytes]:
-        if pch_dir is None:
-            return []
-        # NVRTC 12 keeps one file in a directory, so a run with more supplements would overwrite it.
-        directory = os.path.join(pch_dir, digest(" ".join(self.supplements.options()).encode()))
-        os.makedirs(directory, exist_ok=True)
-        return [b"--pch", b"--pch-dir=" + self._spellings.for_compiler(directory), b"--pch-verbose=false"]
+    def _send_with_pch(self, task: CompileTask) -> tuple[CompileReply, Trace | None]:
+        """The reply, and the headers that its trace omits because they were precompiled."""
+        return (self._precompiler and self._precompiler.run(task)) or (self.send(task), Trace([], {}))
 
-    def _send(self, task: CompileTask) -> CompileReply:
+    def send(self, task: CompileTask) -> CompileReply:
         """Raises OSError if the compiler failed to read a file, whatever it made of that."""
         reply = self._compiler.runner.run(task, self._cancellation)
         assert isinstance(reply, CompileReply)
@@ -219,7 +211,7 @@ class Invocation:
                 raise error
         return reply
 
-    def _parse_trace(self, reply: CompileReply) -> Trace | None:
+    def parse_trace(self, reply: CompileReply) -> Trace | None:
         if not reply.ok:
             return None
         text = self._spellings.restore(os.fsdecode(reply.trace))

@@ -58,7 +58,8 @@ def resolve(
         compiled = _compile(backend, watched, workers)
         entry = compiled.record.to_entry(request.find_cached().key)
         failure = compiled.reason_not_to_store or store.publish(KERNELS, entry)
-        return Outcome(compiled.record, f"miss: {reason}" + (f"; not stored: {failure}" if failure else ""))
+        parts = {"miss": reason, "precompiled headers": compiled.pch_status, "not stored": failure}
+        return Outcome(compiled.record, "; ".join(f"{name}: {text}" for name, text in parts.items() if text))
 
     if request.kind is not NVCC and _is_quick(request.job):
         return make()
@@ -173,7 +174,7 @@ def _compile(backend: Tool, cancellation: Cancellation, workers: int | None) -> 
     while True:
         use_pch = request.job.auto_pch and pch_user not in _crashed_with_pch
         try:
-            return _compile_in_one_worker(backend, cancellation, workers, use_pch)
+            compiled = _compile_in_one_worker(backend, cancellation, workers, use_pch)
         except WorkerDiedError as death:
             from cudasnap._compiler.diagnose import explain_crash, is_crash
 
@@ -183,6 +184,10 @@ def _compile(backend: Tool, cancellation: Cancellation, workers: int | None) -> 
                 raise explain_crash(backend, death.status) from None
             if use_pch and is_crash(death.status):
                 _crashed_with_pch.add(pch_user)
+        else:
+            if request.job.auto_pch and not use_pch:
+                compiled.pch_status = "not used, since the compiler crashed with them, as on a full disk"
+            return compiled
 
 
 def _compile_in_one_worker(

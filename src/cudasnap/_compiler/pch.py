@@ -1,88 +1,205 @@
-"""Precompiled headers. NVRTC's work only in the process that made them, and ignore edits to a header."""
+"""Precompiled headers: finding or making those of a source, and compiling with them.
+
+The *preamble* of a source is its text up to the last `#include` ahead of its code. The preamble is compiled
+alone, to a file that `pch_file` describes. That file is kept in the cache if the worker has fixed addresses
+(see `workers.addresses`) and there is room. Otherwise it is kept in a directory of that one worker.
+"""
 
 import os
+import re
 import shutil
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from cudasnap._compiler.includes.scan import leading_directives
+from cudasnap._compiler import pch_file
+from cudasnap._compiler.cancellation import Cancellation
 from cudasnap._compiler.includes.trace import Trace
-from cudasnap._compiler.invocation import Invocation
+from cudasnap._compiler.paths import spelling_for_compiler
+from cudasnap._compiler.pch_file import Pch
 from cudasnap._compiler.scratch import Scratch
 from cudasnap._compiler.workers.pool import PooledCompiler
-from cudasnap._compiler.workers.rtc import PCH_HEAP_SIZE
-from cudasnap._entry import Fingerprint, stamp
+from cudasnap._compiler.workers.protocol import PCH_HEAP_SIZE, CompileReply, CompileTask
+from cudasnap._entry import PRECOMPILED, Entry, Fingerprint, bucket_dir, encode, entry_name
+from cudasnap._store import usage
+from cudasnap._store.lock import make_once
+from cudasnap._store.prune import after_write
+from cudasnap._store.publish import writable_bucket
+from cudasnap._store.temporary import temporary_name
 
-MAX_SETS = 4
+LOCK_WAIT = 30.0
+MAX_PRIVATE_FILES = 4
+# One file may take this share of the cache's limit. A larger one would push out everything else.
+MAX_SHARE_OF_CACHE = 0.5
+
+# NVRTC writes the file when it meets the first line of code.
+_FIRST_CODE = b"\nstruct __cudasnap_end_of_preamble;\n"
+_FOR_THIS_PROCESS = "made for this process alone, since "
+_MESSAGE = r'(?m)^".*": %s precompiled header file ".*"\r?\n'
 
 
-class PchSet:
-    """A private directory of precompiled headers, for the sources that start with the same directives.
+class NotPrecompiledError(Exception):
+    """The source must be compiled without a PCH. The text says why."""
+
+
+class Precompiler:
+    """The precompiled headers of one attempt at a compile.
 
     Attributes:
-        directory: Where the compiler keeps the files, in one subdirectory for each set of supplements.
-        trace: The headers that are in those files, or None if the compiler did not list them.
-        settled_doubts: The doubts about those headers that a second run has shown to be innocent.
+        status: What happened in the last run, for `cache_status`.
     """
 
-    def __init__(self, key: Hashable) -> None:
-        self.key = key
-        self._scratch = Scratch()
-        self.directory = self._scratch.path
-        self.trace: Trace | None = Trace([], {})
-        self.settled_doubts: set[str] = set()
-        self._files: dict[str, bytes] | None = {}
-        self._made_from = Fingerprint()
+    def __init__(
+        self,
+        compiler: PooledCompiler,
+        cancellation: Cancellation,
+        preamble: bytes,
+        source_path: str | None,
+        send: Callable[[CompileTask], CompileReply],
+        track: Callable[[CompileReply], tuple[Trace | None, Fingerprint]],
+    ) -> None:
+        """`send` runs the compiler. `track` says what a run read, or raises NotPrecompiledError."""
+        self._compiler, self._cancellation, self._preamble = compiler, cancellation, preamble
+        self._source_path = source_path
+        self._send, self._track = send, track
+        self._found: dict[bytes, tuple[Pch, str]] = {}  # by key, with the status
+        self._refused: dict[bytes, str] = {}  # by key, the status
+        self.status = ""
 
-    def is_current(self) -> bool:
-        return self._list_files() == self._files and self._made_from.first_change() is None
-
-    def complete(self, trace: Trace | None) -> Trace | None:
-        """A run's trace, with the headers that it took from this set."""
-        return None if trace is None or self.trace is None else trace.with_precompiled(self.trace)
-
-    def note_new_files(self, trace: Trace | None, made_from: Fingerprint | None) -> bool:
-        """Record what a run has added. False if that is not known, so that the set cannot be used again."""
-        files = self._list_files()
-        if files == self._files:
-            return True
-        if files is None:
-            return False
-        if made_from is None:  # the run failed, perhaps after a second try with other options
-            for path in files.keys() - (self._files or {}).keys():
-                with suppress(OSError):
-                    os.unlink(path)
-            return self._list_files() == self._files
-        self._files, self.trace = files, trace
-        self._made_from.stamps.update(made_from.stamps)
-        self._made_from.contents.update(made_from.contents)
-        return True
-
-    def _list_files(self) -> dict[str, bytes] | None:
-        try:
-            entries = [entry for each in os.scandir(self.directory) for entry in os.scandir(each)]
-            return {entry.path: stamp(entry.path) for entry in entries}
-        except OSError:
-            return None
-
-
-def take_set(compiler: PooledCompiler, invocation: Invocation) -> PchSet | None:
-    """The set for an invocation, until `keep_set` gives it back. None if there is no room for one."""
-    texts = invocation.texts
-    key = leading_directives(texts.source), tuple(invocation.options), tuple(texts.headers.items())
-    pch_set = compiler.pch_sets.pop(key, None)
-    if pch_set and pch_set.is_current():
-        return pch_set
-    try:
-        pch_set = PchSet(key)
-        # NVRTC dies of SIGBUS when the disk fills. That costs a worker, but here it would be fatal.
-        has_room = compiler.is_worker or shutil.disk_usage(pch_set.directory).free > PCH_HEAP_SIZE
-    except OSError:
+    def run(self, task: CompileTask) -> tuple[CompileReply, Trace | None] | None:
+        """The reply, and the headers that its trace omits. None if the task must be run as it is."""
+        key = self._key(task)
+        if key not in self._refused:
+            try:
+                return self._run(task, key)
+            except NotPrecompiledError as error:
+                self._refused[key] = f"not used, since {error}"
+        self.status = self._refused[key]
         return None
-    return pch_set if has_room else None
+
+    def _run(self, task: CompileTask, key: bytes) -> tuple[CompileReply, Trace | None]:
+        for _ in range(2):  # the file may be pruned or replaced just as the compiler opens it
+            pch, self.status = self._found.pop(key) if key in self._found else self._find_or_make(task, key)
+            reply = self._send(self._with_option(task, task.source, b"--use-pch=", pch.path))
+            log, times_used = re.subn(_MESSAGE % "using", "", reply.log)
+            if pch.is_in_place():
+                if times_used:
+                    self._found[key], reply.log = (pch, self.status), pch.log + log
+                    return reply, pch.trace
+                _remove(pch.path)
+                if self.status != "used":
+                    break  # it is new, so another would fare no better
+        raise NotPrecompiledError("the compiler did not take them")
+
+    def _key(self, task: CompileTask) -> bytes:
+        info = self._compiler.info
+        texts = self._preamble, self._source_path, task.headers
+        return encode(repr((info.identity, info.addresses, task.options, task.trace_options, texts)))
+
+    def _find_or_make(self, task: CompileTask, key: bytes) -> tuple[Pch, str]:
+        name, scratch = entry_name(key), self._compiler.pch_dir
+        if scratch and isinstance(pch := pch_file.read_pch(os.path.join(scratch.path, name), key), Pch):
+            return pch, "used"
+        directory = bucket_dir(PRECOMPILED)
+        if self._compiler.info.addresses is None or self._compiler.info.identity is None:
+            return self._make_private(task, key, "the compiler cannot have fixed addresses here")
+        if directory is None:
+            return self._make_private(task, key, "there is no cache directory")
+        path, reason = os.path.join(directory, name), ""
+
+        def find() -> tuple[Pch, str] | str:
+            nonlocal reason
+            self._cancellation.raise_if_cancelled()
+            if isinstance(pch := pch_file.read_pch(path, key), Pch):
+                return pch, "used"
+            return (reason := pch)
+
+        if not isinstance(found := find(), str):
+            return found
+        if writable_bucket(PRECOMPILED) is None:
+            return self._make_private(task, key, "the cache cannot be written")
+        if not _has_room(directory):
+            return self._make_private(task, key, "the cache's disk is nearly full")
+        return make_once(
+            path + ".lock", find, lambda: self._make_shared(task, key, path, reason), wait=LOCK_WAIT
+        )
+
+    def _make_shared(self, task: CompileTask, key: bytes, path: str, reason: str) -> tuple[Pch, str]:
+        with self._precompile(task, key, path) as (sealed, entry):
+            size = os.path.getsize(sealed)
+            if size > usage.max_size_or_default() * MAX_SHARE_OF_CACHE:
+                private = self._private_path(key)
+                pch = pch_file.move_into_place(shutil.move(sealed, temporary_name(private)), private, entry)
+                return pch, _FOR_THIS_PROCESS + f"they would take over half of {usage.SIZE_VARIABLE}"
+            pch = pch_file.move_into_place(sealed, path, entry)
+        after_write(path, size)
+        return pch, f"made again, since {reason}" if reason else "made"
+
+    def _make_private(self, task: CompileTask, key: bytes, reason: str) -> tuple[Pch, str]:
+        path = self._private_path(key)
+        with self._precompile(task, key, path) as (sealed, entry):
+            return pch_file.move_into_place(sealed, path, entry), _FOR_THIS_PROCESS + reason
+
+    def _private_path(self, key: bytes) -> str:
+        """Where this worker alone keeps a file. Room is made for it."""
+        compiler = self._compiler
+        try:
+            if compiler.pch_dir is None or not os.path.isdir(compiler.pch_dir.path):
+                compiler.pch_dir = Scratch()
+            newest_first = sorted(os.scandir(compiler.pch_dir.path), key=lambda each: -each.stat().st_mtime)
+        except OSError as error:
+            raise NotPrecompiledError(f"they cannot be written ({error.strerror})") from None
+        for each in newest_first[MAX_PRIVATE_FILES - 1 :]:
+            _remove(each.path)
+        # NVRTC dies of SIGBUS when the disk fills. That costs a worker, but in the caller it would be fatal.
+        if not (compiler.is_worker or _has_room(compiler.pch_dir.path)):
+            compiler.pch_dir = None
+            raise NotPrecompiledError("the temporary directory's disk is nearly full")
+        return os.path.join(compiler.pch_dir.path, entry_name(key))
+
+    @contextmanager
+    def _precompile(self, task: CompileTask, key: bytes, path: str) -> Iterator[tuple[str, Entry]]:
+        """A sealed file beside `path` and its entry, for the block to move into place."""
+        temporary = temporary_name(path)
+        try:
+            reply = self._send(
+                self._with_option(task, self._preamble + _FIRST_CODE, b"--create-pch=", temporary)
+            )
+            log = re.sub(_MESSAGE % "creating", "", reply.log)
+            if reply.outgrew_pch_heap:  # the larger heap has another address, which no other file suits
+                self._compiler.info.addresses = self._compiler.pch_dir = None
+                raise NotPrecompiledError("they outgrew the compiler's heap")
+            if not reply.ok:
+                raise NotPrecompiledError("the headers do not compile by themselves")
+            if not os.path.exists(temporary):
+                raise NotPrecompiledError("the compiler did not write them")
+            trace, fingerprint = self._track(reply)
+            try:
+                yield temporary, pch_file.seal(temporary, key, fingerprint, trace, log)
+            except OSError as error:
+                raise NotPrecompiledError(f"they cannot be written ({error.strerror})") from None
+        finally:
+            _remove(temporary)
+
+    def _with_option(self, task: CompileTask, source: bytes, flag: bytes, path: str) -> CompileTask:
+        directory, name = os.path.split(path)
+        spelled = os.fsencode(spelling_for_compiler(directory))
+        is_private = self._compiler.pch_dir is not None and directory == self._compiler.pch_dir.path
+        return task.replace(
+            source=source,
+            expressions=task.expressions if source is task.source else [],
+            options=[*task.options, flag + os.path.join(spelled, os.fsencode(name))],
+            has_pch=True,
+            pch_dir=spelled if is_private else b"",
+        )
 
 
-def keep_set(compiler: PooledCompiler, pch_set: PchSet) -> None:
-    compiler.pch_sets[pch_set.key] = pch_set
-    for key in list(compiler.pch_sets)[:-MAX_SETS]:
-        del compiler.pch_sets[key]
+def _has_room(directory: str) -> bool:
+    try:
+        return shutil.disk_usage(directory).free > PCH_HEAP_SIZE
+    except OSError:
+        return False
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

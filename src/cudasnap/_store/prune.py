@@ -16,6 +16,7 @@ from cudasnap._entry import (
     HOMES,
     INTERPRETERS,
     KERNELS,
+    PRECOMPILED,
     SNAPSHOTS,
     TOOLKITS,
     bucket_dir,
@@ -23,7 +24,6 @@ from cudasnap._entry import (
 from cudasnap._store import usage
 from cudasnap._store.lock import try_lock
 from cudasnap._store.temporary import is_hex, is_temporary_suffix
-from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     # "data" is an entry or a published tree. "displaced" is a tree that a killed process was removing.
     Role = Literal["data", "lock", "temporary", "displaced"]
 
-ENTRY_BUCKETS = (SNAPSHOTS, KERNELS, HOMES, INTERPRETERS)
+ENTRY_BUCKETS = (SNAPSHOTS, KERNELS, PRECOMPILED, HOMES, INTERPRETERS)
 BUCKETS = (*ENTRY_BUCKETS, HEADERS, TOOLKITS)
 
 # No live writer holds a temporary name for this long.
@@ -84,13 +84,7 @@ def users_directories() -> list[str]:
 
 def after_write(path: str, size: int) -> None:
     """Count the new entry at `path`, and prune everything else if that is due."""
-    try:
-        limit = usage.max_size()
-    except BadValueError as error:
-        import warnings
-
-        warnings.warn(f"{error.message}, so the default applies; {error.hint}", UserWarning, stacklevel=1)
-        limit = usage.DEFAULT_MAX_SIZE
+    limit = usage.max_size_or_default()
     if usage.claim_pruning(size, limit):
         items = survey((*ENTRY_BUCKETS, HEADERS))
         _, busy = _remove_free_locks(items)
@@ -156,9 +150,13 @@ def _split_by_use(
     """The items that stay, and the least recently used ones that go.
 
     None goes unless a limit is passed. Then they go until only the share `fill` of both limits is used.
-    The item at the path `keep` always stays.
+    The item at the path `keep` always stays. Precompiled headers go ahead of all else, since one such file
+    takes the room of thousands of kernels and is made again in the time of one.
     """
-    kept, evicted = sorted(items, key=lambda item: (item.path != keep, item.age)), []
+    kept, evicted = (
+        sorted(items, key=lambda item: (item.path != keep, item.bucket == PRECOMPILED, item.age)),
+        [],
+    )
     size = sum(item.size for item in kept)
 
     def is_over(share: float) -> bool:

@@ -29,6 +29,17 @@ def max_size() -> int:
     return parse_size(value, SIZE_VARIABLE) if value else DEFAULT_MAX_SIZE
 
 
+def max_size_or_default() -> int:
+    """For a writer, whose work must not fail over a bad value."""
+    try:
+        return max_size()
+    except BadValueError as error:
+        import warnings
+
+        warnings.warn(f"{error.message}, so the default applies; {error.hint}", UserWarning, stacklevel=1)
+        return DEFAULT_MAX_SIZE
+
+
 def parse_size(text: str, name: str) -> int:
     """Bytes from "500M", "1.5 GiB" or "4096". Every unit is a power of 1024."""
     number = text.upper().rstrip("KMGTIB ")

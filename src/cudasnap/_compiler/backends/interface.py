@@ -55,11 +55,15 @@ class Compiled:
     Attributes:
         record: What the cache would hold.
         reason_not_to_store: Why it must not hold it, or None.
+        pch_status: What became of the precompiled headers, or None if none were asked for.
     """
 
-    def __init__(self, record: KernelRecord, reason_not_to_store: str | None) -> None:
+    def __init__(
+        self, record: KernelRecord, reason_not_to_store: str | None, pch_status: str | None = None
+    ) -> None:
         self.record = record
         self.reason_not_to_store = reason_not_to_store
+        self.pch_status = pch_status
 
 
 class Tool:

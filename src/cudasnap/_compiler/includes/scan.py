@@ -18,6 +18,10 @@ _RAW_STRING = rb'R"(?P<mark>\w{0,16})\((?s:.*?)(?:\)(?P=mark)"|\Z)'
 _ANGLED_INCLUDE = rb"#[ \t]*+include[ \t]*+<[^<>\n]*+>"  # a /* in such a name starts no comment
 _LITERAL = _RAW_STRING + rb'|"(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])\'|' + _ANGLED_INCLUDE
 _COMMENT = rb"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+_WHOLE_COMMENT = rb"//(?:\\\r?\n|[^\n])*+|/\*(?s:.*?)(?:\*/|\Z)"
+_ARGUMENTS = rb'(?:[ \t]*+<[^<>\n]*+>)?+(?:\\\r?\n|"(?:\\.|[^"\\\n])*+"?|%s|[^\n])*+\n' % _WHOLE_COMMENT
+# One directive as it was written, with the space and comments before it. The group is its name.
+_DIRECTIVE = rb"(?:\s|%s)*+#[ \t]*+(\w*+)%s" % (_WHOLE_COMMENT, _ARGUMENTS)
 _DEFINE = rb"\s*#\s*define\s+(\w+)(?:\(([^)]*)\))?"
 _CLOCK_MACROS = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__")
 
@@ -97,9 +101,24 @@ def find_names_in_macros(text: bytes) -> Iterator[str]:
 
 
 def leading_directives(text: bytes) -> bytes:
-    """The preprocessor lines before the first line of code, which are what a compiler can precompile."""
+    """The preprocessor lines before the first line of code, without their comments."""
     start = re.match(rb"(?:\s*#[^\n]*)*+", without_comments(normalize(text)))
     return start[0].strip() if start else b""
+
+
+def preamble(text: bytes) -> bytes:
+    """The text up to the last `#include` ahead of its code, or to the `#endif` of the group that has it."""
+    directive = re.compile(_DIRECTIVE)
+    end = position = depth = 0
+    has_new_include = False
+    # NVRTC precompiles nothing that has a `#line`.
+    while (match := directive.match(text, position)) and match[1] != b"line":
+        position = match.end()
+        depth += match[1].startswith(b"if") - (match[1] == b"endif")
+        has_new_include |= match[1] == b"include"
+        if has_new_include and depth == 0:
+            end, has_new_include = position, False
+    return text[:end]
 
 
 def reads_the_clock(text: bytes) -> bool:

@@ -11,7 +11,7 @@ import sys
 from cudasnap._compiler.workers import protocol
 from cudasnap._compiler.workers.libraries import load_library
 from cudasnap._compiler.workers.protocol import CompileTask, Failure, UnpackTask
-from cudasnap._compiler.workers.rtc import stack_size
+from cudasnap._compiler.workers.rtc import RtcLibrary, stack_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,21 +20,30 @@ if TYPE_CHECKING:
     from cudasnap._compiler.workers.libraries import Library
 
 IDLE_SECONDS = 5
-# Precompiled headers work only in the process that made them, so a worker that has some waits longer.
-IDLE_SECONDS_WITH_PCH = 900
+# A worker for precompiled headers is idle while its borrower waits for another to make them.
+IDLE_SECONDS_FOR_PCH = 120
+# Those in a worker's own directory work in no other process, so one that has some waits longer still.
+IDLE_SECONDS_WITH_OWN_PCH = 900
 _PARENT_CHECK_MILLISECONDS = 250
 
 _pch_dirs: set[bytes] = set()
 _temporary_dirs: set[bytes] = set()
 
 
-def main(parent: str, prefix: str, path: str, builtins: str, temporary_dir: str) -> None:
+def main(parent: str, prefix: str, path: str, builtins: str, temporary_dir: str, purpose: str) -> None:
+    if purpose == protocol.FOR_PCH and sys.platform == "linux":
+        from cudasnap._compiler.workers.addresses import restart_without_randomisation
+
+        restart_without_randomisation()
     if temporary_dir:
         os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary_dir))
         _temporary_dirs.add(os.fsencode(temporary_dir))
     tasks, replies = _take_pipes()
     _tune_malloc()
-    _start_with_large_stack(lambda: _serve_then_exit(tasks, replies, prefix, path, builtins))
+    load = _load_for_pch if purpose else _load
+    idle_seconds = IDLE_SECONDS_FOR_PCH if purpose else IDLE_SECONDS
+    answers = _replies(tasks, lambda: load(prefix, path, builtins), idle_seconds)
+    _start_with_large_stack(lambda: _serve_then_exit(replies, answers))
     # The compiler cannot be interrupted, so this thread stays free to end the process.
     _wait_for_parent_to_end(int(parent), tasks)
     _exit(0)
@@ -78,13 +87,13 @@ def _start_with_large_stack(function: "Callable[[], None]") -> None:
         function()
 
 
-def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins: str) -> None:
+def _serve_then_exit(replies: int, answers: "Iterator[protocol.Message]") -> None:
     status = 0
     try:
         with open(replies, "wb") as stream:
             stream.write(protocol.GREETING)
             stream.flush()
-            for reply in _replies(tasks, prefix, path, builtins):
+            for reply in answers:
                 stream.write(protocol.pack(reply))
                 stream.flush()
     except (EOFError, OSError):
@@ -96,15 +105,37 @@ def _serve_then_exit(tasks: int, replies: int, prefix: str, path: str, builtins:
         _exit(status)
 
 
-def _replies(tasks: int, prefix: str, path: str, builtins: str) -> "Iterator[protocol.Message]":
+def _load(prefix: str, path: str, builtins: str) -> "Library":
+    return load_library(prefix, path, builtins or None, watch_files=True)
+
+
+def _load_for_pch(prefix: str, path: str, builtins: str) -> "Library":
+    """Load NVRTC at the addresses that it has in other such workers, if this process is able to."""
+    if sys.platform != "linux":
+        return _load(prefix, path, builtins)
+    from cudasnap._compiler.workers import addresses
+
+    if addresses.is_randomised():
+        return _load(prefix, path, builtins)
+    os.umask(os.umask(0o077) | 0o022)  # NVRTC will write into the cache, where no other user may
+    addresses.align_next_mapping()
+    library = _load(prefix, path, builtins)
+    assert isinstance(library, RtcLibrary)
+    addresses.align_next_mapping()
+    library.map_pch_heap()
+    library.info.addresses = addresses.locate([path, builtins] if builtins else [path])
+    return library
+
+
+def _replies(tasks: int, load: "Callable[[], Library]", idle_seconds: int) -> "Iterator[protocol.Message]":
     try:
-        library = load_library(prefix, path, builtins or None, watch_files=True)
+        library = load()
     except Failure as failure:
         yield failure
         return
     _change_dir(b"")
     yield library.info
-    while protocol.wait_ready(tasks, IDLE_SECONDS_WITH_PCH if _pch_dirs else IDLE_SECONDS):
+    while protocol.wait_ready(tasks, IDLE_SECONDS_WITH_OWN_PCH if _pch_dirs else idle_seconds):
         size = int.from_bytes(protocol.read_exactly(tasks, protocol.LENGTH_SIZE), "little")
         task = protocol.unpack(protocol.read_exactly(tasks, size))
         assert isinstance(task, protocol.Task)

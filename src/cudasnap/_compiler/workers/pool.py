@@ -19,7 +19,7 @@ from cudasnap._request import NVCC, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cudasnap._compiler.pch import PchSet
+    from cudasnap._compiler.scratch import Scratch
     from cudasnap._compiler.workers.in_process import InProcessCompiler
     from cudasnap._compiler.workers.nvcc import NvccRunner
 
@@ -35,7 +35,7 @@ class PooledCompiler:
         runner: The worker, or what stands in for one.
         setting: All that the worker took from this process when it started. It serves only while that holds.
         borrower: The thread that is using it, or None.
-        pch_sets: Its precompiled headers, least recently used first. They work in no other process.
+        pch_dir: The precompiled headers that work in this compiler alone, if it has any.
     """
 
     info: LibraryInfo  # set by `borrow`
@@ -44,7 +44,7 @@ class PooledCompiler:
         self.runner = runner
         self.setting = setting
         self.borrower: int | None = None
-        self.pch_sets: dict[object, PchSet] = {}
+        self.pch_dir: Scratch | None = None
 
     @property
     def is_worker(self) -> bool:
@@ -63,7 +63,7 @@ class PooledCompiler:
     def stop(self) -> None:
         if isinstance(self.runner, Worker):
             self.runner.stop()
-        self.pch_sets.clear()
+        self.pch_dir = None
 
 
 class _Pool:
@@ -167,7 +167,7 @@ def _try_borrow(request: Request, size: int) -> PooledCompiler | None:
             _discard(member)
         idle = [member for member in _pool.members if member.borrower is None]
         if suitable := [member for member in reversed(idle) if member.setting == setting]:
-            chosen = max(suitable, key=lambda member: request.job.auto_pch and bool(member.pch_sets))
+            chosen = max(suitable, key=lambda member: member.pch_dir is not None)
         else:
             # One spare is allowed, so that alternating between two compilers restarts neither.
             if idle and len(_pool.members) > size:
@@ -181,7 +181,7 @@ def _try_borrow(request: Request, size: int) -> PooledCompiler | None:
 def _setting(request: Request) -> object:
     compiler = request.compiler
     user = None if sys.platform == "win32" else (os.geteuid(), os.getegid())
-    return compiler.path, compiler.identity, compiler.builtins, user, dict(os.environ)
+    return compiler.path, compiler.identity, compiler.builtins, request.job.auto_pch, user, dict(os.environ)
 
 
 def _start_runner(request: Request) -> "Runner":
@@ -191,7 +191,7 @@ def _start_runner(request: Request) -> "Runner":
         return NvccRunner(request.compiler)
     for interpreter in _usable_interpreters():
         try:
-            return Worker(interpreter, request.kind.name, request.compiler)
+            return Worker(interpreter, request.kind.name, request.compiler, for_pch=request.job.auto_pch)
         except OSError as error:
             if _is_out_of_descriptors(error):
                 raise  # the compiler would fail here too, and less clearly

@@ -15,6 +15,10 @@ GREETING = b"cudasnap worker\n"
 LENGTH_SIZE = 8
 # Stands for the path of the trace file in `CompileTask.trace_options`. No option can hold a NUL.
 TRACE_FILE = b"\0"
+# cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
+PCH_HEAP_SIZE = 1 << 30
+# A worker's last argument, if it is for precompiled headers: before and after it has restarted itself.
+FOR_PCH, RESTARTED = "pch", "restarted"
 
 
 class LibraryInfo:
@@ -25,6 +29,7 @@ class LibraryInfo:
         release: The major and minor that it reports.
         targets: The numbers of the `sm_` targets that it has, in order. Empty for HIPRTC.
         has_bundled_headers: Whether it carries headers that `UnpackTask` can write.
+        addresses: Where it lies in memory, if that is the same in other workers. See `addresses`.
     """
 
     def __init__(
@@ -34,6 +39,7 @@ class LibraryInfo:
         self.release = release
         self.targets = targets
         self.has_bundled_headers = has_bundled_headers
+        self.addresses: list[int] | None = None
 
 
 class CompileTask:
@@ -48,9 +54,10 @@ class CompileTask:
         trace_options: Those that make it list the headers that it reads in TRACE_FILE.
         output_call: The library's function for the output, without its prefix, such as "GetCUBIN".
         working_dir: The caller's, for the relative paths in options, or b"" if it has been deleted.
-        pch_dir: The directory of its precompiled headers, or b"" to use none.
         logs_stderr: Whether what the compiler prints goes at the start of its log. Only for a worker.
         wants_ptx: Whether the PTX from which the output was assembled is wanted too.
+        has_pch: Whether the options make or use precompiled headers.
+        pch_dir: Their directory if it is this worker's alone, which then removes it as it ends. Else b"".
     """
 
     def __init__(
@@ -63,7 +70,6 @@ class CompileTask:
         trace_options: list[bytes],
         output_call: str,
         working_dir: bytes,
-        pch_dir: bytes,
         logs_stderr: bool,
         wants_ptx: bool = False,
     ) -> None:
@@ -75,9 +81,15 @@ class CompileTask:
         self.trace_options = trace_options
         self.output_call = output_call
         self.working_dir = working_dir
-        self.pch_dir = pch_dir
         self.logs_stderr = logs_stderr
         self.wants_ptx = wants_ptx
+        self.has_pch = False
+        self.pch_dir = b""
+
+    def replace(self, **changes: object) -> "CompileTask":
+        task = CompileTask.__new__(CompileTask)
+        vars(task).update(vars(self), **changes)
+        return task
 
 
 class LinkTask:

@@ -10,6 +10,7 @@ from ctypes import CDLL, Array, byref, c_char_p, c_int, c_size_t, c_void_p, crea
 
 from cudasnap._compiler.workers.file_watch import FileWatch
 from cudasnap._compiler.workers.protocol import (
+    PCH_HEAP_SIZE,
     TRACE_FILE,
     CompileReply,
     CompileTask,
@@ -21,9 +22,6 @@ from cudasnap._compiler.workers.protocol import (
 )
 from cudasnap._dlopen import loaded_path, open_library
 from cudasnap._identity import read_library_build
-
-# cub alone needs more than NVRTC's default of 256 MB. This is address space until it is used.
-PCH_HEAP_SIZE = 1 << 30
 
 _PCH_HEAP_EXHAUSTED = 14
 # NVRTC keeps each header open while it reads those that the header includes.
@@ -88,6 +86,20 @@ class RtcLibrary:
             hint = "try again once that fault has passed; nothing was cached"
             raise Failure(f"cannot compile: {error.strerror}", hint) from None
 
+    def map_pch_heap(self) -> None:
+        """Have the heap for precompiled headers take its address now. NVRTC 13 waits for its first use."""
+        if self._has("SetPCHHeapSize"):
+            self._enlarge_pch_heap()
+            options = [b"--use-pch=/dev/null/absent"]  # which ends the compile at once
+            if self.info.release >= (12, 9):
+                options.append(b"--no-cache")  # NVRTC's own cache would initialise the driver
+            task = CompileTask(b"", b"empty.cu", {}, [], options, [], "GetPTX", b"", logs_stderr=False)
+            self._compile(task)
+
+    def _enlarge_pch_heap(self) -> None:
+        if self._size("GetPCHHeapSize") < PCH_HEAP_SIZE:
+            self._call("SetPCHHeapSize", c_size_t(PCH_HEAP_SIZE))
+
     def _check_builtins(self, builtins: str | None, major: int, minor: int) -> None:
         """Two patch releases give their builtins one name, and the first to be loaded serves both."""
         windows_name = f"nvrtc-builtins64_{major}{minor}.dll"
@@ -113,8 +125,8 @@ class RtcLibrary:
 
     def _compile(self, task: CompileTask) -> CompileReply:
         _require_spare_descriptors()
-        if task.pch_dir and self._size("GetPCHHeapSize") < PCH_HEAP_SIZE:
-            self._call("SetPCHHeapSize", c_size_t(PCH_HEAP_SIZE))
+        if task.has_pch:
+            self._enlarge_pch_heap()
         program, reply = c_void_p(), CompileReply()
         texts, names = _array(list(task.headers.values())), _array(list(task.headers))
         self._call("CreateProgram", byref(program), task.source, task.source_name, len(names), texts, names)
@@ -125,7 +137,7 @@ class RtcLibrary:
             log = self._fetch("GetProgramLog", program).replace(b"\0", b"").decode(errors="replace")
             reply.ok = not status
             reply.log += log or (self._describe(status) if status else "")
-            if task.pch_dir and self._status("GetPCHCreateStatus", program) == _PCH_HEAP_EXHAUSTED:
+            if task.has_pch and self._status("GetPCHCreateStatus", program) == _PCH_HEAP_EXHAUSTED:
                 self._call("SetPCHHeapSize", c_size_t(2 * self._size("GetPCHHeapSizeRequired", program)))
                 reply.outgrew_pch_heap = True
             if reply.ok:

@@ -43,13 +43,18 @@ class Worker:
 
     is_in_process = False
 
-    def __init__(self, interpreter: str, kind: str, compiler: CompilerRecord) -> None:
+    def __init__(
+        self, interpreter: str, kind: str, compiler: CompilerRecord, *, for_pch: bool = False
+    ) -> None:
         self.interpreter = interpreter
         self.owes_a_reply = False
         self._scratch: Scratch | None = None
         # Elsewhere a compile writes no temporary file.
         temporary_dir = self._make_temporary_dir() if kind == HIPRTC.name or sys.platform != "linux" else ""
-        self.process = Process(interpreter, [kind, compiler.path, compiler.builtins or "", temporary_dir])
+        purpose = protocol.FOR_PCH if for_pch else ""
+        self.process = Process(
+            interpreter, [kind, compiler.path, compiler.builtins or "", temporary_dir, purpose]
+        )
         self._info: LibraryInfo | None = None
 
     def load(self, cancellation: Cancellation) -> LibraryInfo:
