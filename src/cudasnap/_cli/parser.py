@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 # By command, its module and its summary. The module has `add_arguments(command, parser)`, which sets `run`.
 COMMANDS = {
-    "refresh": ("report", "discover now, publish, and print the result and what changed"),
+    "check": ("check", "try each framework, the driver and the compilers; name the cause and the repair"),
     "show": ("report", "list the components with their version, source and path, then the problems"),
     "find": ("find", "print one component's path"),
     "explain": ("report", "list every candidate for a component, and why each won or lost"),
-    "check": ("check", "try each framework, the driver and the compilers; name the cause and the repair"),
+    "refresh": ("report", "discover now, publish, and print the result and what changed"),
     "export": ("share", "print the snapshot as portable JSON, for CUDASNAP_SNAPSHOT"),
     "diff": ("share", "compare two exports, or an export and this machine"),
     "env": ("build", "print the variables for building, or for loading the libraries, as shell lines"),
@@ -27,6 +27,7 @@ COMMANDS = {
     "cache": ("cache", "inspect, prune or clear the cache"),
     "completion": ("completion", "print the script that makes a shell complete commands and names"),
 }
+_DESCRIPTION = "Find, check and repair this Python's CUDA, and compile and build with it. Start with `check`."
 WITHOUT_ENVIRONMENT = ("cache", "completion")
 
 
@@ -37,7 +38,7 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser(in_full: Container[str]) -> argparse.ArgumentParser:
     """Only the commands `in_full` get their arguments, since each has a module to import."""
-    parser = _Parser(prog="snapshot", description="Which CUDA does this Python use?")
+    parser = _Parser(prog="snapshot", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"cudasnap {__version__}")
     add_common_options(parser)
     add_python_option(parser)

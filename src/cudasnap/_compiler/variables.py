@@ -10,21 +10,16 @@ from cudasnap._binary.ptx import find_variables_used
 from cudasnap._signature.demangle import read_function
 from cudasnap._signature.names import without_comments
 
-# What the compiler and NVIDIA's headers define and never write: literals, tables and empty tag objects.
+# What the compiler and cuRAND define and never write: literals and tables.
 _CONSTANTS = (
-    *(
-        "$str",
-        "__unnamed_",
-        "__const_$",
-        "__cudart_",
-        "__func__",
-        "__PRETTY_FUNCTION__",
-        "_ZTV",
-        "_ZTI",
-        "_ZTS",
-    ),
-    *("cuda::", "cub::", "thrust::", "cute::", "precalc_xorwow_", "mrg32k3a", "__cr_lgamma_table"),
+    *("$str", "__unnamed_", "__const_$", "__cudart_", "__func__", "__PRETTY_FUNCTION__"),
+    *("_ZTV", "_ZTI", "_ZTS", "precalc_xorwow_", "mrg32k3aM", "__cr_lgamma_table"),
 )
+# NVIDIA's headers have empty tag objects in these, which macros declare. A user's code may be in one too.
+_LIBRARIES = ("cuda::", "cub::", "thrust::", "cute::")
+_IS_ON_DEVICE = r"__device__|__constant__|__managed__|\bstatic\b"
+# With `const float*` or `Box<const T>`, the variable itself can still change.
+_IS_CONST = r"[^*<]*\bconst(?:expr)?\b[^*<]*"
 
 
 def shared_variables(ptx: bytes, kernels: list[str], texts: list[str]) -> dict[str, tuple[str, ...]]:
@@ -35,26 +30,30 @@ def shared_variables(ptx: bytes, kernels: list[str], texts: list[str]) -> dict[s
 
     def can_change(lowered: str) -> bool:
         name = read_function(lowered)[0]
-        return not name.startswith(_CONSTANTS) and not _is_declared_const(name.rpartition("::")[2], texts)
+        if name.startswith(_CONSTANTS):
+            return False
+        declarations = _find_declarations(name.rpartition("::")[2], texts)
+        changeable = [each for each in declarations if not re.fullmatch(_IS_CONST, each)]
+        if name.startswith(_LIBRARIES):
+            return any(re.search(_IS_ON_DEVICE, each) for each in changeable)
+        is_known = any(re.search(_IS_ON_DEVICE, each) for each in declarations)
+        return bool(changeable) or not is_known or any("mutable" in text for text in texts)
 
     used = find_variables_used(ptx, kernels, can_change)
     return {kernel: tuple(read_function(each)[0] for each in names) for kernel, names in used.items()}
 
 
-def _is_declared_const(name: str, texts: list[str]) -> bool:
-    """Whether the only statements that could declare a variable of this name make it a constant."""
-    statements = [
-        statement.partition("=")[0]
-        for text in texts
-        if name in text
-        for statement in re.split("[;{}]", without_comments(text))
-        if re.search(rf"\b{re.escape(name)}\b", statement.partition("=")[0]) and "(" not in statement
-    ]
-    declarations = [each for each in statements if re.search(r"__device__|__constant__|\bstatic\b", each)]
-    # With `const float*` or `Box<const T>`, the variable itself can still change.
-    is_const = r"[^*<#]*\bconst(?:expr)?\b[^*<#]*"
-    last_lines = (re.sub(r"(?m)^\s*#.*", "", each) for each in declarations)
-    has_mutable_member = any("mutable" in text for text in texts)
-    return (
-        bool(declarations) and not has_mutable_member and all(re.fullmatch(is_const, x) for x in last_lines)
-    )
+def _find_declarations(name: str, texts: list[str]) -> list[str]:
+    """Each statement that could declare a variable of this name in any scope, without its values."""
+    declares = rf"(?<!\breturn)(?<=[\w>])(?:[\s*&]+|\s*,[\s*&]*){re.escape(name)}\s*(?:,|$)"
+    codes = (re.sub(r"(?m)^\s*#.*", "", without_comments(text)) for text in texts if name in text)
+    statements = (each for code in codes for each in re.split("[;{}]", code) if name in each)
+    return [each for each in map(_without_values, statements) if re.search(declares, each)]
+
+
+def _without_values(statement: str) -> str:
+    """`int a , *b` for `int a[f(1, 2)] = g(3), (*b)[4]`."""
+    statement, count = re.sub(r"\(\s*([*&]\s*\w+)\s*\)(?=\s*[(\[])", r" \1", statement), 1
+    while count:
+        statement, count = re.subn(r"\([^()]*\)|\[[^\[\]]*\]", "", statement)
+    return re.sub(r"=[^,]*", "", statement)

@@ -37,8 +37,9 @@ class Driver:
             # Loaded first, by path: cuda.bindings then adopts this file, not a stub on the loader's path.
             self._library = load_library("cuda")
         except (NotFoundError, LoadError) as error:
-            message = f"there is no usable NVIDIA driver: {error.message}"
-            raise LaunchError(message, error.hint, error.details) from None
+            # The driver's component is named "cuda", so the lookup's words alone would blame CUDA.
+            details = (f"  looking for the driver's own library: {error.message}", *error.details)
+            raise LaunchError("there is no usable NVIDIA driver", error.hint, details) from None
         self._bindings: Any = None
         self._retained: dict[int, object] = {}  # by device
         self._pointer_attributes: list[object] = []
