@@ -6,6 +6,7 @@ import os
 import random
 import resource
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -55,6 +56,15 @@ def interrupts(work):
     """Ctrl-C comes once the first answers are in, at any point of another compile."""
     work()
     signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def press_again(lost):
+        """CPython drops an exception that arrives in a finaliser, such as one that ends each import."""
+        if lost.exc_type is KeyboardInterrupt:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = press_again
     with contextlib.suppress(KeyboardInterrupt, cudasnap.CudaSnapError):
         signal.setitimer(signal.ITIMER_REAL, 0.001 + random.random() ** 3 * 0.2)
         cudasnap.compile(f"{ENDLESS}// {os.getpid()}", arch=80)
