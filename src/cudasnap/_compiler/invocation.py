@@ -78,8 +78,10 @@ class Invocation:
     def options_for(self, target: Target) -> list[bytes]:
         """All but those for the trace and for precompiled headers."""
         backend, spell = self._backend, self._spellings.for_compiler
+        library = self._compiler.info
+        for_speed = [] if self.supplements.has_headers else backend.options_without_headers(library)
         return [
-            *map(code_bytes, backend.target_options(self._compiler.info, target)),
+            *map(code_bytes, backend.target_options(library, target) + for_speed),
             *(b"-I" + spell(directory) for directory in self.supplements.searched(self._include_dirs)),
             *encode_options([*self.supplements.options(), *backend.users_options()], spell),
         ]
@@ -92,7 +94,7 @@ class Invocation:
         job = self._backend.request.job
         probes = [KernelProbe(name, job.source) for name in job.kernels]
         result = self._run(probes, self._target)
-        if not result.reply.ok:
+        if self._may_be_probes_fault(result.reply):
             # Without the probes, the log of a failure shows the user's code alone.
             result = self._run(probes, self._target, with_signatures=False)
             for lowered, _ in result.symbols.values():
@@ -133,9 +135,17 @@ class Invocation:
     def _run_guess(self, guess: Guess) -> tuple[RunResult, bool]:
         """The result, and whether the guess's probes are in it."""
         result = self._run(guess.probes, self._target)
-        if result.reply.ok or not guess.probes:
-            return result, True
-        return self._run([], self._target), False
+        if guess.probes and self._may_be_probes_fault(result.reply):
+            return self._run([], self._target), False
+        return result, True
+
+    def _may_be_probes_fault(self, reply: CompileReply) -> bool:
+        """Whether a run failed and must be repeated without probes. If it need not, they leave its log."""
+        if reply.ok:
+            return False
+        log = self._backend.without_probe_errors(reply.log)
+        reply.log = log or reply.log
+        return log is None
 
     def _list_entries(self, reply: CompileReply) -> Contents:
         """The kernels of an output that does not come with PTX."""

@@ -147,6 +147,10 @@ class Backend(Tool):
         """The options that go before the include directories and the user's own."""
         raise NotImplementedError
 
+    def options_without_headers(self, library: LibraryInfo) -> list[str]:
+        """Further options for speed alone, unless the source is given the standard headers."""
+        return []
+
     def output_call(self, target: Target) -> str:
         """The library's function that gives the output, without its prefix."""
         raise NotImplementedError
@@ -195,6 +199,10 @@ class Backend(Tool):
     def clean_log(self, log: str) -> str:
         """The log without the directories that stand for text in memory."""
         raise NotImplementedError
+
+    def without_probe_errors(self, log: str) -> str | None:
+        """The clean log of a failed run, as it would be without the probes. None if only a run can tell."""
+        return None
 
     def wrong_kernel_names(self, log: str) -> list[str]:
         """The kernel names that the compiler could not find, if that is why it failed."""

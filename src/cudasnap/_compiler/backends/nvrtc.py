@@ -6,6 +6,7 @@ import re
 from codecs import BOM_UTF8
 
 from cudasnap._compiler.backends.interface import QUOTED_NAME, Backend, Target, Texts
+from cudasnap._compiler.backends.minimal import suits_minimal
 from cudasnap._compiler.backends.targets import choose_target, unknown_target
 from cudasnap._compiler.includes.graph import IncludeGraph
 from cudasnap._compiler.includes.trace import Trace
@@ -51,6 +52,9 @@ class Nvrtc(Backend):
         if library.release >= _OWN_CACHE_SINCE and "no-cache" not in given:
             options.append("--no-cache")  # NVRTC's own cache would initialise the driver
         return options
+
+    def options_without_headers(self, library: LibraryInfo) -> list[str]:
+        return ["--minimal"] if suits_minimal(self.request, library.release) else []
 
     def output_call(self, target: Target) -> str:
         return _OUTPUT_CALLS[target.output]
@@ -108,6 +112,12 @@ class Nvrtc(Backend):
         if _NAME_MAP in log and re.search(_ERROR_IN_CODE, log):
             return re.sub(_REPORT_ON_NAME, "", log)  # a kernel that did not parse is not a wrong name
         return log
+
+    def without_probe_errors(self, log: str) -> str | None:
+        from cudasnap._compiler.backends.own_errors import keep_own_errors
+
+        job = self.request.job
+        return keep_own_errors(log, job.source, job.path or SOURCE_NAME)
 
     def wrong_kernel_names(self, log: str) -> list[str]:
         return re.findall(_ERROR_IN_NAME, log)
