@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from compiler.samples import PRELUDE, RELEASES, run, write
 
+from cudasnap._compiler import pch_file
 from cudasnap._compiler.includes import scan
+from cudasnap._entry import Fingerprint
 from support import wheels
 
 # A cache of this size has no room for precompiled headers, so each worker keeps its own.
@@ -225,6 +227,20 @@ def test_a_damaged_file_is_made_again(cu13):
     path.chmod(0o666)
     assert store(cu13, HALF + "303") == (303, "made again, since another user could have written them")
     assert store(cu13, HALF + "404") == (404, "used")
+
+
+def test_a_large_file_is_sealed_whichever_thread_ends_last(tmp_path, monkeypatch):
+    def backwards(run, tasks, *limits):
+        return [(task, run(task, None)) for task in reversed(tasks)]
+
+    path, content = tmp_path / "file", os.urandom(1 << 20) * 40
+    path.write_bytes(content)
+    path.chmod(0o644)
+    with monkeypatch.context() as patch:
+        patch.setattr(pch_file, "run_in_threads", backwards)
+        pch_file.seal(str(path), b"key", Fingerprint(), None, "a warning")
+    assert path.read_bytes().startswith(content)
+    assert pch_file.read_pch(str(path), b"key").log == "a warning"
 
 
 @pytest.mark.parametrize("fate", ["os.unlink(path)", "os.truncate(path, 4 << 20)"])

@@ -16,7 +16,7 @@ from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply
 from cudasnap._entry import Fingerprint, digest
-from cudasnap._job import Job
+from cudasnap._job import Job, option_name
 from cudasnap._request import HeaderCopies, KernelRecord
 from cudasnap._store.reads import FINE_TICK_SECONDS, FileReads, has_coarse_times, is_recent
 from cudasnap.errors import CompileError
@@ -178,6 +178,10 @@ class _Attempt:
         preamble = scan.preamble(invocation.texts.source)
         if not (preamble or any(option.role == "pre-include" for option in parse_options(job.options))):
             self._pch_status = "not used, since no #include comes ahead of the code"
+            return None
+
+        if "pch-messages" in map(option_name, job.options):  # only those show that a PCH was taken
+            self._pch_status = "not used, since the options have --pch-messages"
             return None
 
         def track(reply: CompileReply) -> tuple[Trace | None, Fingerprint]:

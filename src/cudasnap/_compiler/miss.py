@@ -96,7 +96,8 @@ def compile_from_copies(request: Request, header_copies: HeaderCopies) -> Kernel
     from cudasnap._compiler.scratch import Scratch
 
     scratch = Scratch()
-    job = copies.write_copies(header_copies, request.job, scratch.path)
+    # No other compile could use headers that were precompiled from this directory.
+    job = copies.write_copies(header_copies, request.job, scratch.path)._replace(auto_pch=False)
     record = compile_only(
         type(request)(job, request.arch, follows_device=True, is_on_demand=request.is_on_demand)
     )

@@ -53,6 +53,7 @@ def seal(path: str, key: bytes, fingerprint: Fingerprint, trace: Trace | None, l
             key, fingerprint, {"trace": trace and (trace.files, trace.included_by), "log": log}, checksum
         )
         data = entry.to_bytes()
+        file.seek(0, os.SEEK_END)  # the threads of the checksum have left it anywhere
         file.write(data + len(data).to_bytes(_SIZE_BYTES, "little"))
     return entry
 
