@@ -162,9 +162,10 @@ def finding_codes() -> list[str]:
     source = "".join(
         path.read_text("utf-8") for path in Path(cudasnap.__file__).parent.glob("_diagnosis/**/*.py")
     )
-    packages = ("conda-", "cuda-", "numba-", "nvidia-")
+    # Packages' names, and a key of pyvenv.cfg.
+    not_codes = ("conda-", "cuda-", "numba-", "nvidia-", "extends-environment")
     words = set(re.findall(r'"([a-z]+(?:-[a-z]+)+)"', source)) - set(get_args(ProblemCode))
-    return sorted(word for word in words if not word.startswith(packages))
+    return sorted(word for word in words if not word.startswith(not_codes))
 
 
 # The components, from the catalog.

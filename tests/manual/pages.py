@@ -10,17 +10,9 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (PROJECT / "docs")
 
 # The pages whose blocks are not run yet. Add none.
 NOT_COVERED = [
-    "docs/binaries.md",
-    "docs/building.md",
-    "docs/check-results.md",
-    "docs/check.md",
     "docs/compile.md",
-    "docs/environments.md",
     "docs/launch.md",
-    "docs/performance.md",
     "docs/sharing.md",
-    "docs/standard-headers.md",
-    "docs/troubleshooting.md",
 ]
 
 MARKS = ("not run", "run by", "file", "needs", "continues", "fails")

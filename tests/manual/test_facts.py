@@ -89,6 +89,10 @@ def test_ci_runs_the_readmes_test_command():
     assert f"run: {command}\n" in read(".github/workflows/tests.yml")
 
 
+def test_the_checks_guide_explains_each_finding():
+    assert [code for code in GENERATOR["finding_codes"]() if f"`{code}`" not in read("docs/check.md")] == []
+
+
 def test_troubleshooting_quotes_real_messages():
     quoted = re.findall(r"(?m)^\| `(.+?)` \|", read("docs/troubleshooting.md"))
     assert len(quoted) > 10
