@@ -9,6 +9,7 @@ import sys
 import venv
 from pathlib import Path
 
+import msgspec
 import pytest
 from sharing.subjects import NVRTC, VALUE, Subject, chmod_all, copy_nvrtc, export, state_of
 
@@ -63,14 +64,13 @@ def test_a_pin_survives_a_moved_read_only_venv_with_new_times(machine, monkeypat
     assert state_of(machine.base) == before
 
 
-def test_an_export_is_relative_under_each_spelling_of_the_prefix(machine, monkeypatch):
+def test_an_export_is_relative_under_each_spelling_of_the_prefix(machine):
     real, link = machine.base / "venv", machine.base / "link"
     machine.sites = [machine.add_wheels("12.9", into=real / SITE)]
     link.symlink_to(real)
     snapshot = machine.discover()
     for prefix in (real, link, machine.cwd / ".." / "venv"):
-        monkeypatch.setattr(sys, "prefix", str(prefix))
-        assert str(machine.base) not in snapshot.to_json()
+        assert str(machine.base) not in msgspec.structs.replace(snapshot, prefix=str(prefix)).to_json()
 
 
 def test_a_pin_takes_no_lock_and_then_hits_without_the_dependencies(machine):
