@@ -166,6 +166,26 @@ def test_a_frozen_application_links_in_its_own_process(cu13):
     assert names == list(SIGNATURES) and "not stored: with no worker" in status
 
 
+def test_a_frozen_application_refuses_a_symbol_that_two_cubins_define(cu13):
+    code = """
+        sys.frozen = True
+        shared = "template <class T> __device__ __noinline__ T same(T x) { return x; }"
+        one, two, other = (
+            cudasnap.compile(shared + source, arch="sm_90", options=["-rdc=true"])
+            for source in (
+                "__device__ int f() { return 1; } __global__ void k(int* x) { *x = same(f()); }",
+                "__device__ int f() { return same(2); }",
+                "__global__ void j(int* x) { *x = same(*x); }",
+            )
+        )
+        try:
+            result = list(cudasnap.link([one, other])), cudasnap.link([one, two]).arch
+        except cudasnap.CompileError as error:
+            result = error.message
+    """
+    assert run(cu13, code) == "more than one input defines f()"
+
+
 def test_a_cached_link_imports_nothing_heavy(cu13):
     code = """
         before = set(sys.modules)

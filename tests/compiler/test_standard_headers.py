@@ -112,6 +112,7 @@ def test_calls_become_the_instructions_that_nvcc_gives(machine, tmp_path):
         ("assert.h", "sizeof(fmax(1.f, 0)) == 8 && sizeof(atan2(1, 1.f)) == 8"),
         ("vector", "sizeof(pow(1.f, 2)) == 8 && sizeof(pow(1.f, 2.f)) == 4"),
         ("stdio.h", "IS_LITTLE_ENDIAN"),
+        ("stdint.h", "HAS_WIDE_INT"),
     ],
 )
 def test_any_standard_header_gives_a_source_the_meaning_that_it_has_under_nvcc(cu13, header, claim):
@@ -119,6 +120,9 @@ def test_any_standard_header_gives_a_source_the_meaning_that_it_has_under_nvcc(c
         #include <{header}>
         #if __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__ && BYTE_ORDER != BIG_ENDIAN
         #define IS_LITTLE_ENDIAN true
+        #endif
+        #if INT_MAX > 32767
+        #define HAS_WIDE_INT true
         #endif
         #define VALUE 110 + ({claim})"""
     assert value(cu13, start) == (111, False)

@@ -149,6 +149,12 @@ def test_wheels_and_a_cache_at_an_odd_path_build_and_run_nothing_in_it(builder, 
     assert not list(builder.base.rglob("ran"))
 
 
+def test_an_isolated_build_environment_is_on_no_run_path(builder):
+    builder.sites = [builder.base / "pip-build-env-k3_x9q0z/overlay/site"]
+    copy_wheels(builder.sites[0])
+    assert not any(dynamic(build_report(builder), "R(?:UN)?PATH"))
+
+
 def test_a_directory_that_no_run_path_can_name_is_reached_through_the_tree(builder):
     builder.sites = [builder.base / "$ORIGIN"]
     root = copy_wheels(builder.sites[0])

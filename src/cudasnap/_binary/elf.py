@@ -10,8 +10,9 @@ from elftools.elf.elffile import ELFFile
 from cudasnap._binary.contents import Contents, DamagedError
 
 # The library drops the bit of `st_other` that marks a kernel, so the rows of that table are unpacked here.
-_SYMBOL = struct.Struct("<IxBH16x")  # st_name, st_other, st_shndx
+_SYMBOL = struct.Struct("<IBBH16x")  # st_name, st_info, st_other, st_shndx
 _IS_KERNEL = 0x10
+_GLOBAL_BINDING = 1  # in the high half of `st_info`; a template or an inline function is weak
 _AMD_KERNEL_SUFFIX = ".kd"
 # `.nv.info.<kernel>` is a list of attributes. Each has a format, an id and 16 bits, which in one format are
 # the size of a value that follows.
@@ -48,7 +49,7 @@ class ElfFile:
     def contents(self) -> Contents:
         entries, others = {}, []
         try:
-            for name, is_kernel in self._defined_symbols():
+            for name, is_kernel, _ in self._defined_symbols():
                 if is_kernel:
                     entries[name] = self._parameter_sizes(name)
                 elif name.endswith(_AMD_KERNEL_SUFFIX):
@@ -59,14 +60,19 @@ class ElfFile:
             raise DamagedError("is damaged") from None
         return Contents(entries, others)
 
-    def _defined_symbols(self) -> Iterator[tuple[str, bool]]:
+    def unique_definitions(self) -> set[str]:
+        """The symbols that no other input of a link may define."""
+        return {name for name, _, is_global in self._defined_symbols() if is_global}
+
+    def _defined_symbols(self) -> Iterator[tuple[str, bool, bool]]:
+        """Each name, whether it is a kernel's, and whether its binding is global."""
         names = self.section(".strtab")
         if not names:
             raise DamagedError("is damaged: it has no symbols")
-        for offset, flags, section in _SYMBOL.iter_unpack(self.section(".symtab")):
+        for offset, info, flags, section in _SYMBOL.iter_unpack(self.section(".symtab")):
             name = names[offset : names.index(b"\0", offset)].decode(errors="surrogateescape")
             if section and not name.startswith("."):
-                yield name, bool(flags & _IS_KERNEL)
+                yield name, bool(flags & _IS_KERNEL), info >> 4 == _GLOBAL_BINDING
 
     def _parameter_sizes(self, kernel: str) -> tuple[int, ...]:
         attributes, at, sizes = self.section(f".nv.info.{kernel}"), 0, {}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 
 from cudasnap._binary import formats
 from cudasnap._binary.contents import Contents, DamagedError, merge_listings
@@ -59,6 +60,8 @@ class Linker(Tool):
                 (_INPUT_TYPES[formats.LIBRARY], os.fsencode(os.path.basename(path)), files.read(path))
             )
             reply = _send(linker, task, cancellation)
+        if linker.is_in_process:
+            reply.log += _log_of_repeats([each.data for each in request.inputs])
         if not reply.ok or re.search(_ERROR, reply.log):
             raise self._explain(reply.log, linker.info.release)
         binary = self._output_ptx(reply) or reply.binary
@@ -176,6 +179,15 @@ def _send(linker: PooledCompiler, task: LinkTask, cancellation: Cancellation) ->
 def _undefined(reply: CompileReply, ptx: bytes) -> list[str]:
     """PTX may have undefined symbols, and cudadevrt cannot be linked into it."""
     return [] if ptx else re.findall(_UNDEFINED, reply.log)
+
+
+def _log_of_repeats(inputs: list[bytes]) -> str:
+    """What the linker prints for a symbol that two cubins define. With no worker, that cannot be read."""
+    from cudasnap._binary.elf import ElfFile
+
+    cubins = [ElfFile(data) for data in inputs if formats.format_of(data) == formats.CUBIN]
+    counts = Counter(name for cubin in cubins for name in cubin.unique_definitions())
+    return "".join(f"\nerror: Multiple definition of '{name}'" for name in sorted(counts) if counts[name] > 1)
 
 
 def _check_input(given: LinkInput, arch: str) -> str:

@@ -16,7 +16,8 @@ using ::size_t;
 // nvcc gives every source what follows. A source that lacked it would get no error, but another meaning.
 #include "math_overloads.h"
 
-// An `#if` takes unknown names for 0, so a test for big-endian would hold.
+// An `#if` takes unknown names for 0, so a test of INT_MAX would fail, and one for big-endian would hold.
+#include "../limits.h"
 #if defined(__LP64__) && !defined(__BYTE_ORDER__)
 #define __ORDER_LITTLE_ENDIAN__ 1234
 #define __ORDER_BIG_ENDIAN__ 4321
