@@ -10,9 +10,7 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (PROJECT / "docs")
 
 # The pages whose blocks are not run yet. Add none.
 NOT_COVERED = [
-    "docs/compile.md",
     "docs/launch.md",
-    "docs/sharing.md",
 ]
 
 MARKS = ("not run", "run by", "file", "needs", "continues", "fails")
