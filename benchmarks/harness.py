@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import textwrap
+import timeit
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,11 @@ def interleaved(ours: Callable[[], float], theirs: Callable[[], float], rounds: 
     """The medians of two measurements, taken in turn after a round that warms caches and bytecode."""
     pairs = [(ours(), theirs()) for _ in range(rounds + 1)][1:]
     return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
+
+
+def per_call(code: str, scope: dict[str, object], number: int = 500) -> Callable[[], float]:
+    """A measurement of the seconds for one run of a short statement."""
+    return lambda: timeit.timeit(code, globals=scope, number=number) / number
 
 
 def environ(changes: Env | None = None) -> dict[str, str]:

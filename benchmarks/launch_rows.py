@@ -4,11 +4,11 @@ import json
 import subprocess
 import sys
 import tempfile
-import timeit
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Row, environ, interleaved
+from harness import Row, environ, fresh_rows, interleaved, per_call
 from launch import standin
 
 from support import wheels
@@ -23,20 +23,78 @@ CORE = "cuda.core", "launch(stream, LaunchConfig(grid=4, block=256), core, addre
 WORK = [
     ("Checked launch, three torch tensors and an int", "tensor", TORCH, 5),
     ("Launch with raw addresses and a per-call grid", "address", CORE, 1),
-    ("Checked launch, three DLPack arrays, without the producer's cost", "exported", TORCH, None),
+    ("Checked launch, three DLPack arrays, without the producer's cost", "exported", TORCH, 2.5),
     ("Checked launch, three `__cuda_array_interface__` arrays", "memory", TORCH, None),
 ]
+
+# Each should cost less than four times the plain launch with addresses.
+ADDRESSES = OURS.format("address")
+SLOW_PATHS = "from a thread with no current context", "with a cluster", "on another device"
+FIRST_LAUNCH = f"""
+import cudasnap
+cudasnap.compile({SOURCE!r})["add"](0, 0, 0, 0, grid=4, block=256)
+"""
+CORES_FIRST_LAUNCH = f"""
+from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
+from cuda.core.utils import FileStreamProgramCache
+import os
+device = Device()
+device.set_current()
+cache = FileStreamProgramCache(os.environ["CUDASNAP_CACHE_DIR"] + "/theirs")
+code = Program({SOURCE!r}, "c++", ProgramOptions(arch=f"sm_{{device.arch}}")).compile("cubin", cache=cache)
+launch(device.default_stream, LaunchConfig(grid=4, block=256), code.get_kernel("add"), 0, 0, 0, 0)
+"""
 
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as directory:
         driver = standin.build_driver(Path(directory))
+        stand_in = {"LD_LIBRARY_PATH": standin.build_nvml(driver), "STANDIN_NOOP": 1, "STANDIN_NVML": 90}
         # The release is named, since an installed framework would otherwise choose its own.
         compiler = {"PYTHONPATH": wheels.site(*wheels.CU129), "CUDASNAP_CUDA": 12}
-        env = environ({"LD_LIBRARY_PATH": driver, "STANDIN_NOOP": 1, **compiler})
-        times = json.loads(subprocess.check_output([sys.executable, __file__], env=env))
-    for (work, _, (peer, _), target), pair in zip(WORK, times, strict=True):
-        yield Row(work, peer, *pair, target)
+
+        def in_new_process(function: str, gpus: str) -> list[list[float]]:
+            env = environ({**stand_in, **compiler, "STANDIN_GPUS": gpus})
+            return json.loads(subprocess.check_output([sys.executable, __file__, function], env=env))
+
+        for (work, _, (peer, _), target), pair in zip(WORK, in_new_process("measure", "90"), strict=True):
+            yield Row(work, peer, *pair, target)
+        pairs = [*in_new_process("measure_slow_paths", "90"), *in_new_process("measure_slow_paths", "90,90")]
+        for work, pair in zip(SLOW_PATHS, pairs, strict=True):
+            yield Row(f"Launch with raw addresses, {work}", "our plain launch", *pair, 0.25)
+        # cuda.core does not look on PYTHONPATH, so this row uses this environment's own NVRTC.
+        yield from fresh_rows(
+            "Import, a cached kernel and its first launch, with no `arch`",
+            "cuda.core with its disk cache",
+            FIRST_LAUNCH,
+            CORES_FIRST_LAUNCH,
+            (2.5, 2),
+            {**stand_in, "CUDASNAP_CACHE_DIR": f"{directory}/cache"},
+        )
+
+
+def measure_slow_paths() -> list[tuple[float, float]]:
+    """With one GPU, the first two of SLOW_PATHS. With two, the last."""
+    import numpy
+    from launch import rig
+
+    import cudasnap
+
+    gpu, program = rig.Rig(), cudasnap.compile(SOURCE, "add")
+    address = gpu.array(numpy.zeros(1024, "f4"), device=len(gpu.contexts) - 1).address
+
+    def timer(option: str = ""):
+        """Each has a Kernel of its own, so that none changes the code that another runs."""
+        scope = {"kernel": cudasnap.Kernel(program, "add"), "address": address}
+        return per_call(f"{ADDRESSES[:-1]}, {option})", scope)
+
+    if len(gpu.contexts) > 1:
+        return [interleaved(timer("device=1"), timer(), 31)]
+    with ThreadPoolExecutor(1) as pool:
+        elsewhere = timer()
+        elsewhere()  # the kernel starts as one that has only been launched with a context
+        no_context = interleaved(lambda: pool.submit(elsewhere).result(), timer(), 31)
+    return [no_context, interleaved(timer("cluster=2"), timer(), 31)]
 
 
 def measure() -> list[tuple[float, float]]:
@@ -79,11 +137,11 @@ def measure() -> list[tuple[float, float]]:
         "memory": memory,
     }
 
-    def timer(code: str):
-        return lambda: timeit.timeit(code, globals=scope, number=500) / 500
-
-    return [interleaved(timer(OURS.format(name)), timer(peer[1]), 31) for _, name, peer, _ in WORK]
+    return [
+        interleaved(per_call(OURS.format(name), scope), per_call(peer[1], scope), 31)
+        for _, name, peer, _ in WORK
+    ]
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure()))
+    print(json.dumps(globals()[sys.argv[1]]()))

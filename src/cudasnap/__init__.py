@@ -30,8 +30,10 @@ if TYPE_CHECKING:
         find_tool,
     )
     from cudasnap._model.snapshot import Component, Problem, Rejected, Snapshot
-    from cudasnap._program import Program
-    from cudasnap._runtime.kernel import Kernel
+    from cudasnap._program import Kernel, Program
+    from cudasnap._runtime.arguments.arrays import strided
+    from cudasnap._runtime.inspection import KernelAttributes
+    from cudasnap._runtime.variable import Variable
     from cudasnap.errors import CompileError, CudaSnapError, LaunchError, LoadError, NotFoundError
 
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "Finding",
     "Job",
     "Kernel",
+    "KernelAttributes",
     "LaunchError",
     "LoadError",
     "NotFoundError",
@@ -51,6 +54,7 @@ __all__ = [
     "Report",
     "Snapshot",
     "Step",
+    "Variable",
     "Verdict",
     "aio",
     "build_env",
@@ -70,6 +74,7 @@ __all__ = [
     "load_library",
     "refresh",
     "runtime_env",
+    "strided",
 ]
 
 # The module that defines each public name. It is imported when the name is first used.
@@ -83,8 +88,10 @@ _MODULES = {
     "_link": "link",
     "_load_binary": "load",
     "_job": "Job",
-    "_program": "Program",
-    "_runtime.kernel": "Kernel",
+    "_program": "Kernel Program",
+    "_runtime.arguments.arrays": "strided",
+    "_runtime.inspection": "KernelAttributes",
+    "_runtime.variable": "Variable",
     "_model.snapshot": "Component Problem Rejected Snapshot",
     "_home": "build_env cuda_home runtime_env",
     "_diagnosis.check": "check",

@@ -89,6 +89,8 @@ def start(job: Job) -> Program | Miss:
     arch, follows_device = choose_arch(job)
     key = job, arch, follows_device
     earlier, repeat = _recent.get(key, (None, None))
+    if earlier is not None and earlier.is_unloaded:
+        earlier = None
     if earlier is not None and repeat is not None and repeat.is_current():
         return earlier
     request = _request_class(job)(job, arch, follows_device=follows_device)
@@ -96,7 +98,7 @@ def start(job: Job) -> Program | Miss:
     def make_and_remember(record: KernelRecord, cache_status: str) -> Program:
         program, repeat = _make_program(request, record, cache_status), None
         if earlier is not None and _is_same_code(earlier, program):
-            program._kernels = earlier._kernels
+            program._kernels, program._on_gpu = earlier._kernels, earlier._on_gpu
             # With CUDASNAP_DEBUG, each call reads the cache and says what it found.
             if cache_status == HIT and not is_debugging():
                 from cudasnap._repeat import Repeat
@@ -197,16 +199,15 @@ def _arch_from_variable() -> str | None:
     return parse_arch(arch, "CUDASNAP_ARCH") if arch else None
 
 
-def _current_capability(job: Job) -> tuple[int, int]:
-    if kind_of_file(job.rtc_path) is HIPRTC:
-        raise _needs_arch("HIPRTC needs a target", HIPRTC.example_target)
-    from cudasnap._runtime.default_arch import current_capability
+def _current_capability(job: Job) -> tuple[int, int] | str:
+    from cudasnap._runtime import default_arch
 
+    kind = HIPRTC if kind_of_file(job.rtc_path) is HIPRTC else NVRTC
     try:
-        return current_capability()
+        return default_arch.amd_target() if kind is HIPRTC else default_arch.current_capability()
     except cudasnap.LaunchError as error:
         message = f"no arch was given, and there is no GPU to take it from: {error.message}"
-        raise _needs_arch(message, NVRTC.example_target) from None
+        raise _needs_arch(message, kind.example_target) from None
 
 
 def _needs_arch(message: str, example: str) -> Exception:
@@ -243,15 +244,15 @@ class _Source(Origin):
         self.follows_device = follows_device
         self.record = record
 
-    def for_device(self, capability: tuple[int, int]) -> Program | None:
+    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
         if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
         return self._compile_again(_request_class(self.job)(self.job, arch, follows_device=True))
 
-    def with_kernel(self, name: str) -> Program:
+    def with_kernel(self, name: str, definition: str = "") -> Program:
         from cudasnap._signature.template_arguments import missing_includes
 
-        source = self.job.source + missing_includes(name, self.job.source)
+        source = self.job.source + missing_includes(name, self.job.source) + definition
         job = self.job._replace(source=source, kernels=tuple(check_lines("a kernel's name", [name])))
         return self._compile_again(
             _request_class(job)(job, self.arch, follows_device=self.follows_device, is_on_demand=True)

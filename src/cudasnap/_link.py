@@ -94,7 +94,10 @@ class _Inputs(Origin):
     def look_up(self) -> Program | Miss:
         return look_up(LinkRequest(self.inputs, self.job, self.arch), self._make_program)
 
-    def for_device(self, capability: tuple[int, int]) -> Program | None:
+    def parts(self) -> list[Program]:
+        return [each.program for each in self.inputs if each.program]
+
+    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
         if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
         inputs = [
@@ -104,7 +107,7 @@ class _Inputs(Origin):
         return finish(_Inputs(inputs, self.job, arch, follows_device=True).look_up())
 
     def _make_program(self, record: KernelRecord, cache_status: str) -> Program:
-        programs = [each.program for each in self.inputs if each.program]
+        programs = self.parts()
         return Program(
             binary=record.binary,
             output=record.output,

@@ -149,7 +149,12 @@ class _Fatbin(Origin):
     def __init__(self, images: list[Program]) -> None:
         self.images = images
 
-    def for_device(self, capability: tuple[int, int]) -> Program:
+    def parts(self) -> list[Program]:
+        return self.images
+
+    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
+        if isinstance(capability, str):
+            return None
         fitting = [
             each for each in self.images if formats.runs_on(each.arch, each.output == "ptx", capability)
         ]

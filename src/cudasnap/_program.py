@@ -1,9 +1,16 @@
-"""A compiled program as a plain value. The compiler makes one, and the runtime launches its kernels.
+"""A compiled program as a plain value, and its kernels. The compiler makes one, and the runtime runs it.
 
 This module runs on every hit, so it imports nothing heavy.
 """
 
 import cudasnap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from cudasnap._runtime.launcher import Launcher
+    from cudasnap._runtime.module import LoadedProgram
 
 HIT = "hit"
 
@@ -30,18 +37,30 @@ class Origin:
     Attributes:
         job: The compile, if there was one. Its choice of CUDA holds for a later link too.
         follows_device: Whether a GPU chose the target, so that another GPU gets its own.
+        owner: The program that this one is a part of, and is unloaded with.
     """
 
     job: "cudasnap.Job | None" = None
     follows_device = False
+    owner: "Program | None" = None
 
-    def for_device(self, capability: tuple[int, int]) -> "Program | None":
+    def for_device(self, capability: tuple[int, int] | str) -> "Program | None":
         """The same code for another kind of GPU. None if the program itself is what that GPU gets."""
         return None
 
-    def with_kernel(self, name: str) -> "Program | None":
-        """The same code, compiled with this one kernel named. None if there is no source to compile."""
+    def with_kernel(self, name: str, definition: str = "") -> "Program | None":
+        """The same code and then `definition`, with this one kernel named. None if there is no source."""
         return None
+
+    def parts(self) -> "list[Program]":
+        """The programs that were linked or packed into this one."""
+        return []
+
+
+class _OnGpu:
+    """Where the runtime keeps what it has loaded. Programs that share their kernels share this too."""
+
+    loaded: "LoadedProgram | None" = None
 
 
 class Program:
@@ -96,16 +115,18 @@ class Program:
         self._declarations = declarations or {}
         self._origin = origin or Origin()
         # What has been worked out on demand.
-        self._kernels: dict[object, cudasnap.Kernel] = {}
+        self._kernels: dict[object, Kernel] = {}
+        self._found_variables: dict[str, cudasnap.Variable] = {}
+        self._on_gpu = _OnGpu()
         self._located: dict[str, tuple[Program, Symbol]] = {}
-        self._by_capability: dict[tuple[int, int], Program | None] = {}
+        self._by_capability: dict[tuple[int, int] | str, Program | None] = {}
 
     @property
     def from_cache(self) -> bool:
         """Whether the compiler did not have to run. `cache_status` says why if it did."""
         return self.cache_status == HIT
 
-    def __getitem__(self, name: str | tuple[object, ...]) -> "cudasnap.Kernel":
+    def __getitem__(self, name: str | tuple[object, ...]) -> "Kernel":
         """A kernel to launch. A template that the program lacks is compiled now, through the cache.
 
         Args:
@@ -120,7 +141,7 @@ class Program:
         key = (*name, *map(type, name)) if isinstance(name, tuple) else name
         if key not in self._kernels:
             if isinstance(name, str):
-                kernel = cudasnap.Kernel(self._locate(name)[0], name)
+                kernel = Kernel(self._locate(name)[0], name)
             else:
                 from cudasnap._signature.template_arguments import spell_instance
 
@@ -132,10 +153,40 @@ class Program:
         return iter(self._symbols)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_kernels": {}, "_located": {}, "_by_capability": {}}
+        on_demand = ("_kernels", "_found_variables", "_located", "_by_capability")
+        return {**vars(self), **{name: {} for name in on_demand}, "_on_gpu": _OnGpu()}
 
     def __repr__(self) -> str:
         return f"<Program {list(self)} for {self.arch}: {self.output}, {len(self.binary)} bytes>"
+
+    def variable(self, name: str) -> "cudasnap.Variable":
+        """A `__device__` or `__constant__` variable, to read, write or pass to a kernel.
+
+        Args:
+            name: Its C++ name, such as "ns::table".
+
+        Raises:
+            KeyError: There is no such variable.
+        """
+        if not isinstance(name, str) or name not in self._found_variables:
+            variable = cudasnap.Variable(self, name)  # which refuses a name of another type
+            self._found_variables.setdefault(name, variable)
+        return self._found_variables[name]
+
+    @property
+    def is_unloaded(self) -> bool:
+        """Whether `unload` has been called."""
+        loaded = self._on_gpu.loaded
+        return loaded is not None and loaded.is_unloaded
+
+    def unload(self) -> None:
+        """Wait for the GPU, and free the program's code and variables. Using them then raises LaunchError.
+
+        A graph that captured one of its kernels must not be replayed afterwards.
+        """
+        from cudasnap._runtime.module import loaded_program
+
+        loaded_program(self).unload()
 
     def symbols(self, name: str) -> Symbol:
         """A kernel's name in its binary, and the name that spells out its signature.
@@ -145,11 +196,11 @@ class Program:
         """
         return self._locate(name)[1]
 
-    def for_device(self, capability: tuple[int, int]) -> "Program":
+    def for_device(self, capability: tuple[int, int] | str) -> "Program":
         """This program, or the same code for another kind of GPU if no `arch` was chosen.
 
         Args:
-            capability: That GPU's compute capability, such as (9, 0).
+            capability: That GPU's compute capability, such as (9, 0), or an AMD GPU's target.
         """
         if capability not in self._by_capability:
             self._by_capability.setdefault(capability, self._origin.for_device(capability))
@@ -200,15 +251,128 @@ class Program:
         return UnknownKernelError(f"the program has no kernel named {name!r}", hint)
 
 
-class _Instance(Origin):
-    """A kernel that was compiled on demand. For another GPU it is asked of that GPU's program in turn."""
+class Kernel:
+    """A compiled kernel. Call it with the kernel's arguments, and these options by keyword.
+
+    The call returns once the launch is queued.
+
+    Args:
+        program: The program that holds the kernel.
+        name: The kernel's C++ name.
+
+    Options:
+        grid: The number of blocks, as an int or up to three.
+        block: The number of threads in a block, likewise.
+        stream: A stream object or a handle. The default is the current stream of the framework that owns the
+            arrays, or else of the framework that this process uses.
+        shared_mem: Bytes of dynamic shared memory.
+        cluster: The number of blocks in a cluster, as an int or up to three.
+        cooperative: True for a kernel that synchronises its grid.
+        priority: This launch's priority, in place of its stream's. A lower number goes first.
+        dependent_launch: True to let the kernel start before the one ahead of it on the stream has ended.
+        device: The device. The default is that of the arrays or the stream, or else the current one.
+    """
+
+    # `__call__` is a slot, so that a call goes straight to the code made for this kernel's arguments.
+    # A method that forwarded to that code would add a third to the cost of a launch.
+    __slots__ = ("__call__", "__weakref__", "_launcher", "_signature", "name", "program")
 
     def __init__(self, program: Program, name: str) -> None:
         self.program = program
         self.name = name
+        self._signature: cudasnap._hints.Signature | None = None
+        self._launcher: Launcher | None = None
+        self._send_calls_to(self._first_call)
+
+    if TYPE_CHECKING:
+
+        def __call__(
+            self,
+            *arguments: object,
+            grid: int | Sequence[int],
+            block: int | Sequence[int],
+            stream: object = None,
+            shared_mem: int = 0,
+            cluster: int | Sequence[int] | None = None,
+            cooperative: bool = False,
+            priority: int | None = None,
+            dependent_launch: bool = False,
+            device: object = None,
+        ) -> None: ...
+
+    @property
+    def signature(self) -> "cudasnap._hints.Signature":
+        """The parameters as the compiler saw them. `str()` gives the C++."""
+        if self._signature is None:
+            from cudasnap._runtime.signatures import signature_of
+
+            self._signature = signature_of(self.program, self.name)
+        return self._signature
+
+    def attributes(self, *, device: object = None) -> "cudasnap.KernelAttributes":
+        """The kernel's registers, memory and largest block on a device, by default the current one."""
+        from cudasnap._runtime.inspection import read_attributes
+
+        return self._get_launcher().inspect(device, read_attributes)
+
+    def occupancy(
+        self,
+        block: "int | cudasnap._hints.Sequence[int] | None" = None,
+        *,
+        shared_mem: int = 0,
+        device: object = None,
+    ) -> int:
+        """How many blocks fit on each multiprocessor at once. With no `block`, the best size for one.
+
+        Args:
+            block: The number of threads in a block, as an int or up to three.
+            shared_mem: Bytes of dynamic shared memory for each block.
+            device: The device. The default is the current one.
+        """
+        from cudasnap._runtime.inspection import read_occupancy
+
+        return self._get_launcher().inspect(device, read_occupancy, self.signature.name, block, shared_mem)
+
+    def handle(self, *, device: object = None) -> int:
+        """The kernel's CUfunction or hipFunction_t on a device, which is valid until `unload`."""
+        from cudasnap._runtime.inspection import read_handle
+
+        return self._get_launcher().inspect(device, read_handle)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name} for {self.program.arch}>"
+
+    def __reduce__(self) -> "tuple[type[Kernel], tuple[Program, str]]":
+        # Driver handles mean nothing in another process.
+        return Kernel, (self.program, self.name)
+
+    def _send_calls_to(self, function: object) -> None:
+        object.__setattr__(self, "__call__", function)
+
+    def _get_launcher(self) -> "Launcher":
+        if self._launcher is None:
+            from cudasnap._runtime.launcher import Launcher
+
+            self._launcher = Launcher(self.program, self.name, self.signature)
+        return self._launcher
+
+    def _first_call(self, /, *arguments: object, **options: object) -> None:
+        from cudasnap._runtime.dispatch import Dispatcher
+
+        dispatcher = Dispatcher(self._get_launcher(), self._send_calls_to)
+        self._send_calls_to(dispatcher)
+        dispatcher(*arguments, **options)
+
+
+class _Instance(Origin):
+    """A kernel that was compiled on demand. For another GPU it is asked of that GPU's program in turn."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program = self.owner = program
+        self.name = name
         self.job = program._origin.job
         self.follows_device = program._origin.follows_device
 
-    def for_device(self, capability: tuple[int, int]) -> Program | None:
+    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
         other = self.program.for_device(capability)
         return None if other is self.program else other._locate(self.name)[0]

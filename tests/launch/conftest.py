@@ -56,13 +56,14 @@ def backend(request, tmp_path_factory):
     if request.param in STAND_INS:
         _equip(machine, request.getfixturevalue("driver_dir"), STAND_INS[request.param])
         env = machine.environ(PATH=os.environ["PATH"], CUDASNAP_TEST_WHEELS=wheels.STORE)
+        # An installed torch or CuPy would choose its own CUDA, whose wheels lack cub.
+        env.update(CUDASNAP_CUDA="12")
     elif _has_gpu():
-        machine.use(*wheels.CU129)  # which drivers 12 and 13 both run
-        env = {**os.environ, "CUDASNAP_CACHE_DIR": str(machine.cache), "PYTHONPATH": str(machine.sites[-1])}
+        # The environment as it is, with its own NVRTC, torch and CuPy. Nothing is fetched.
+        env = {**os.environ, "CUDASNAP_CACHE_DIR": str(machine.cache)}
     else:
         pytest.skip("there is no NVIDIA GPU")
-    # An installed torch or CuPy would choose its own CUDA, whose wheels lack cub.
-    env.update(CUDASNAP_CUDA="12", CUDASNAP_ARCH="")
+    env.update(CUDASNAP_ARCH="")
     ours, theirs = Pipe()
     env["LAUNCH_TEST_CHANNEL"] = str(theirs.fileno())
     options = ["-q", "-m", "", "-p", "no:cacheprovider", "--basetemp", machine.base / "tmp"]

@@ -49,13 +49,13 @@ class Memory:
         return result
 
 
-def move_capsule(capsule, address, device):
+def move_capsule(capsule, address, device, device_type=2):
     """Make a DLPack capsule of a host array describe the same layout in device memory."""
     name = b"dltensor_versioned" if "versioned" in repr(capsule) else b"dltensor"
     read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     tensor = read(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name) + 32 * (name != b"dltensor")
     ctypes.c_uint64.from_address(tensor).value = address
-    (ctypes.c_int * 2).from_address(tensor + 8)[:] = 2, device
+    (ctypes.c_int * 2).from_address(tensor + 8)[:] = device_type, device
     return capsule
 
 
@@ -108,8 +108,20 @@ class Rig:
             standin.build_kernels(self.kernels, source, {name: program.symbols(name)[0] for name in program})
         return program
 
+    def with_variables(self, source, names, variables, program=None, **options):
+        """A program whose variables the stand-in has too."""
+        from cudasnap._runtime.declarations import find_lowered_name
+
+        program = program or cudasnap.compile(source, **options)
+        if self.kernels:
+            listed = program if program.output != "ltoir" else cudasnap.link([program])
+            lowered = {name: find_lowered_name(listed, name) for name in variables}
+            standin.build_kernels(self.kernels, source, {x: program.symbols(x)[0] for x in names}, lowered)
+        return program
+
     def kernel(self, source=SAXPY, name="saxpy", **options):
-        return self.compile(source, name, **options)[name]
+        """One that has not been launched yet, which `program[name]` may have been in an earlier test."""
+        return cudasnap.Kernel(self.compile(source, name, **options), name)
 
     def array(self, values, dtype=np.float32, device=0, **interface):
         host = values if isinstance(values, np.ndarray) else np.array(values, dtype)

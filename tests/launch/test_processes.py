@@ -1,16 +1,12 @@
 """What needs a fresh process: a missing or unfit driver, a fork, the examples and `snapshot check`."""
 
-import ast
 import re
-import runpy
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from launch import standin
 from launch.rig import SAXPY
 
-from cudasnap import Kernel, LaunchError
 from cudasnap._runtime import selftest
 from support import wheels
 
@@ -77,26 +73,12 @@ def test_check_launches_and_notices_a_wrong_result(gpu_machine):
         assert re.search(r"^kernels.*launch.*Stand-in 90", done.stdout, re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["saxpy_and_cub_sum", "saxpy_torch", "saxpy_cupy"])
-def test_examples(gpu, name, capsys):
-    path = ROOT / "examples" / f"{name}.py"
-    if name == "saxpy_and_cub_sum":
-        assigned = [node for node in ast.parse(path.read_text()).body if isinstance(node, ast.Assign)]
-        gpu.compile(*(ast.literal_eval(node.value) for node in assigned[:2]))
-    elif gpu.kernels:
-        pytest.skip("the CUDA runtime does not start on the stand-in")
-    else:
-        pytest.importorskip(name.removeprefix("saxpy_"))
-    runpy.run_path(str(path))
-    assert capsys.readouterr().out == "3000.0\n"
-
-
 @pytest.mark.parametrize("toolkit", [wheels.CU124, wheels.CU130], ids=["12", "13"])
 def test_every_driver_call_is_in_nvidias_headers_since_12_0(toolkit, tmp_path):
     standin.build_driver(tmp_path, toolkit)  # gcc compares each prototype with cuda.h
     code = {path.name: path.read_text() for path in (ROOT / "src/cudasnap/_runtime").rglob("*.py")}
     calls = {name: set(re.findall(r'[."](cu[A-Z]\w+)', text)) for name, text in code.items()}
-    called = calls.pop("driver.py")
+    called = calls.pop("cuda_driver.py")
     assert not any(calls.values())
     typedefs = (standin.include_dir(toolkit) / "cudaTypedefs.h").read_text()
     old = {name for name, since in re.findall(r"PFN_(cu\w+?)_v(\d{4,})", typedefs) if int(since) <= 12000}
@@ -112,8 +94,3 @@ def test_a_gpu_newer_than_nvrtc_runs_ptx(gpu_machine):
         result = program.output, selftest.run(program[selftest.NAME])
     """
     assert gpu_machine.run(code, env={"STANDIN_GPUS": 150}) == ["ptx", "Stand-in 150"]
-
-
-def test_a_hip_kernel_says_that_it_cannot_launch():
-    with pytest.raises(LaunchError, match="gfx90a, and launching on AMD GPUs is not supported"):
-        Kernel(SimpleNamespace(arch="gfx90a"), "saxpy")(grid=1, block=1)

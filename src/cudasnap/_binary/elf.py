@@ -12,6 +12,7 @@ from cudasnap._binary.contents import Contents, DamagedError
 # The library drops the bit of `st_other` that marks a kernel, so the rows of that table are unpacked here.
 _SYMBOL = struct.Struct("<IBBH16x")  # st_name, st_info, st_other, st_shndx
 _IS_KERNEL = 0x10
+_VARIABLE_TYPES = (1, 13)  # in the low half of `st_info`: STT_OBJECT, and a relocatable cubin's own
 _GLOBAL_BINDING = 1  # in the high half of `st_info`; a template or an inline function is weak
 _AMD_KERNEL_SUFFIX = ".kd"
 # `.nv.info.<kernel>` is a list of attributes. Each has a format, an id and 16 bits, which in one format are
@@ -62,17 +63,22 @@ class ElfFile:
 
     def unique_definitions(self) -> set[str]:
         """The symbols that no other input of a link may define."""
-        return {name for name, _, is_global in self._defined_symbols() if is_global}
+        return {name for name, _, info in self._defined_symbols() if info >> 4 == _GLOBAL_BINDING}
 
-    def _defined_symbols(self) -> Iterator[tuple[str, bool, bool]]:
-        """Each name, whether it is a kernel's, and whether its binding is global."""
+    def variables(self) -> list[str]:
+        """The lowered name of each variable."""
+        objects = (name for name, _, info in self._defined_symbols() if info & 0xF in _VARIABLE_TYPES)
+        return [name for name in objects if not name.endswith(_AMD_KERNEL_SUFFIX)]
+
+    def _defined_symbols(self) -> Iterator[tuple[str, bool, int]]:
+        """Each name, whether it is a kernel's, and its `st_info`."""
         names = self.section(".strtab")
         if not names:
             raise DamagedError("is damaged: it has no symbols")
         for offset, info, flags, section in _SYMBOL.iter_unpack(self.section(".symtab")):
             name = names[offset : names.index(b"\0", offset)].decode(errors="surrogateescape")
             if section and not name.startswith("."):
-                yield name, bool(flags & _IS_KERNEL), info >> 4 == _GLOBAL_BINDING
+                yield name, bool(flags & _IS_KERNEL), info
 
     def _parameter_sizes(self, kernel: str) -> tuple[int, ...]:
         attributes, at, sizes = self.section(f".nv.info.{kernel}"), 0, {}

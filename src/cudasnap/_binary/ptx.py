@@ -33,6 +33,11 @@ def read_ptx_file(ptx: bytes) -> Contents:
     return _read(text)
 
 
+def list_variables(ptx: bytes) -> list[str]:
+    """The lowered name of each variable in global or constant memory."""
+    return [name for name, _ in re.findall(_VARIABLE, ptx.decode(errors="surrogateescape"))]
+
+
 def find_variables_used(
     ptx: bytes, kernels: Iterable[str], counts: Callable[[str], bool]
 ) -> dict[str, tuple[str, ...]]:

@@ -3,16 +3,18 @@
 import functools
 from dataclasses import dataclass
 
-from cudasnap._runtime.driver import Driver, loaded_driver
+from cudasnap._runtime.driver import Capability, Driver
+from cudasnap._runtime.vendors import loaded_driver
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
     """A GPU, and the limits that it puts on a launch."""
 
+    driver: Driver
     index: int
     name: str
-    capability: tuple[int, int]
+    capability: Capability
     max_grid: tuple[int, ...]
     max_block: tuple[int, ...]
     max_shared: int  # bytes for one block, after opting in
@@ -21,26 +23,27 @@ class Device:
     has_cooperative_launch: bool
 
     def __str__(self) -> str:
-        return "device {} ({}, sm_{}{})".format(self.index, self.name, *self.capability)
+        target = self.capability if isinstance(self.capability, str) else "sm_{}{}".format(*self.capability)
+        return f"device {self.index} ({self.name}, {target})"
 
 
 @functools.cache
-def ready_driver() -> Driver:
+def ready_driver(vendor: str) -> Driver:
     """The driver, initialised and ready for launches. `loaded_driver` gives it without initialising it."""
-    driver = loaded_driver()
+    driver = loaded_driver(vendor)
     driver.prepare_to_launch()
     return driver
 
 
 @functools.cache
-def devices() -> tuple[Device, ...]:
-    return tuple(map(_describe, range(ready_driver().device_count())))
+def devices(driver: Driver) -> tuple[Device, ...]:
+    return tuple(_describe(driver, index) for index in range(driver.device_count()))
 
 
-def _describe(index: int) -> Device:
-    driver = ready_driver()
+def _describe(driver: Driver, index: int) -> Device:
     read = functools.partial(driver.device_attribute, index)
     return Device(
+        driver=driver,
         index=index,
         name=driver.device_name(index),
         capability=driver.capability(index),
@@ -56,31 +59,32 @@ def _describe(index: int) -> Device:
 class CurrentContext:
     """Makes a context current for a `with` block. It usually is already, and then nothing is changed."""
 
-    def __init__(self, context: int) -> None:
+    def __init__(self, driver: Driver, context: int) -> None:
+        self._driver = driver
         self._context = context
-        self._previous = ready_driver().current_context()
+        self._previous = driver.current_context()
 
     def __enter__(self) -> None:
         if self._context != self._previous:
             try:
-                ready_driver().set_context(self._context)
+                self._driver.set_context(self._context)
             except BaseException:  # a signal handler may raise just after the change
                 self.__exit__()
                 raise
 
     def __exit__(self, *exception: object) -> None:
         if self._context != self._previous:
-            ready_driver().set_context(self._previous)
+            self._driver.set_context(self._previous)
 
 
 def context_for(device: Device) -> int:
     """The caller's context if it is on this device, as for the CUDA runtime; else the primary context."""
-    driver = ready_driver()
+    driver = device.driver
     if driver.current_device() == device.index:
         return driver.current_context()
     return driver.primary_context(device.index)
 
 
-def device_of_context(context: int) -> int | None:
-    with CurrentContext(context):
-        return ready_driver().current_device()
+def device_of_context(driver: Driver, context: int) -> int | None:
+    with CurrentContext(driver, context):
+        return driver.current_device()

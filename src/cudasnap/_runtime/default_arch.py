@@ -3,18 +3,63 @@
 Once the driver is initialised, a forked worker can no longer use CUDA. A compile therefore asks NVML,
 NVIDIA's management library, which GPU would be the first. Among unlike GPUs that can be a guess, which is
 safe: the program is compiled again for whichever GPU it is launched on.
+For AMD's GPUs, the kernel driver's own list serves in the same way.
 """
 
 import os
+import sys
 
 from cudasnap._runtime import nvml
-from cudasnap._runtime.driver import loaded_driver
+from cudasnap._runtime.driver import AMD, Capability
 from cudasnap._runtime.driver_errors import NO_DEVICE_HINT, DriverError
+from cudasnap._runtime.vendors import cuda_driver, loaded_driver
+from cudasnap.errors import LaunchError
+
+_AMD_NODES = "/sys/class/kfd/kfd/topology/nodes"
 
 
-def current_capability() -> tuple[int, int]:
-    """The compute capability of the current device, or else of the first. LaunchError if there is none."""
-    driver = loaded_driver()
+def current_capability() -> Capability:
+    """The capability of the current device, or else of the first. LaunchError if there is none.
+
+    NVIDIA's GPUs come before AMD's, unless the process has imported a ROCm build of torch.
+    """
+    if getattr(sys.modules.get("torch.version"), "hip", None):
+        return amd_target()
+    try:
+        return _nvidia_capability()
+    except LaunchError as error:
+        try:
+            return amd_target()
+        except DriverError as amd_error:  # HIP is installed, so its answer matters too
+            raise LaunchError(f"{error.message}; {amd_error.message}", error.hint) from None
+        except LaunchError:
+            raise error from None
+
+
+def amd_target() -> Capability:
+    """The target of an AMD GPU, such as "gfx90a". LaunchError if there is none."""
+    driver = loaded_driver(AMD)
+    if target := _first_amd_target():
+        return target
+    driver.initialise()
+    return driver.capability(driver.current_device() or 0)
+
+
+def _first_amd_target() -> str | None:
+    """Each node is a CPU or a GPU. A GPU's version is 90010 for gfx90a, and a CPU's is 0."""
+    try:
+        for node in sorted(os.listdir(_AMD_NODES), key=int):
+            with open(f"{_AMD_NODES}/{node}/properties") as file:
+                words = file.read().split()
+            if version := int(words[words.index("gfx_target_version") + 1]):
+                return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    except (OSError, ValueError):
+        pass  # no such driver, an old one, or a container that hides the node
+    return None
+
+
+def _nvidia_capability() -> tuple[int, int]:
+    driver = cuda_driver()
     if not driver.is_initialised():
         if capability := _first_capability():
             return capability

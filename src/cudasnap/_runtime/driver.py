@@ -1,292 +1,179 @@
-"""Every call that is made to the GPU's driver.
+"""What the runtime asks of a GPU's driver. `cuda_driver.py` and `hip_driver.py` make the calls.
 
-The methods speak of devices, contexts, streams and modules, not of CUDA's functions, so that another
-vendor's driver can offer the same ones. Devices, streams and addresses are ints. Other handles are opaque.
+The methods speak of devices, contexts, streams and modules, and not of either vendor's functions. Devices,
+contexts, streams, kernels and addresses are ints, and a context is never 0. A module is opaque. Attributes go
+by CUDA's names, without their prefix. A method raises `DriverError` if its call fails.
 
-A compile with no `arch` imports this module, so it imports little. The calls that describe devices go through
-ctypes, and `cuda.bindings`, which takes longer to import than a compile takes, waits for the first launch.
+A compile with no `arch` imports this module, so it imports little.
 """
 
-import ctypes
+from abc import ABC, abstractmethod
 
-from cudasnap._load import load_library
-from cudasnap._runtime.driver_errors import DriverError, driver_error
-from cudasnap.errors import LaunchError, LoadError, NotFoundError
+from cudasnap._runtime.driver_errors import DriverError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+NVIDIA, AMD = "NVIDIA", "AMD"
+
 LEGACY_STREAM = 1  # another name for stream 0
 PER_THREAD_STREAM = 2  # handles up to this one mean a default stream of whichever context is current
+
+# Both vendors give these statuses the same numbers.
 # INVALID_CONTEXT, INVALID_HANDLE and CONTEXT_IS_DESTROYED. Such a launch may work in the right context.
 WRONG_CONTEXT_STATUSES = (201, 400, 709)
+COOPERATIVE_LAUNCH_TOO_LARGE = 720
 
-_STUB_LIBRARY = 34  # CUDA_ERROR_STUB_LIBRARY
-_DEVICE_MEMORY = 2  # CU_MEMORYTYPE_DEVICE
-_CAPABILITY_ATTRIBUTES = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
-_LOG_SIZE = 16 << 10
+# What kind of code a GPU runs: NVIDIA's compute capability, or AMD's target, such as "gfx90a".
+Capability = tuple[int, int] | str
 
 
-class Driver:
-    """NVIDIA's driver. Making one loads its library, and does not initialise it."""
+class Driver(ABC):
+    """One vendor's driver. Making one loads its library, and does not initialise it."""
 
-    def __init__(self) -> None:
-        try:
-            # Loaded first, by path: cuda.bindings then adopts this file, not a stub on the loader's path.
-            self._library = load_library("cuda")
-        except (NotFoundError, LoadError) as error:
-            # The driver's component is named "cuda", so the lookup's words alone would blame CUDA.
-            details = (f"  looking for the driver's own library: {error.message}", *error.details)
-            raise LaunchError("there is no usable NVIDIA driver", error.hint, details) from None
-        self._bindings: Any = None
-        self._retained: dict[int, object] = {}  # by device
-        self._pointer_attributes: list[object] = []
+    vendor: str
+    default_stream: int  # how the driver and DLPack want stream 0 to be spelt
+    dlpack_device_type: int
+    dlpack_shared_types: tuple[int, ...]  # those of pinned and managed memory
+    kernels_suit_any_device: bool  # whether one handle launches on every device that can run the binary
+    primary_contexts: dict[int, int]  # by device, what `primary_context` last gave
 
-    # Starting
+    # Starting, and devices
 
-    def is_initialised(self) -> bool:
-        """Whether anything in this process has initialised the driver. Asking does not initialise it."""
-        count_devices = getattr(self._library, "cuDeviceGetCount", None)
-        return count_devices is not None and count_devices(ctypes.byref(ctypes.c_int())) == 0
-
+    @abstractmethod
     def initialise(self) -> None:
         """Initialise the driver. Processes that are forked afterwards cannot use it."""
-        status = self._library.cuInit(0)
-        if status == _STUB_LIBRARY:
-            raise LaunchError(
-                f"{self._library._name} is a stub for linking, not the NVIDIA driver",
-                "take its directory off LD_LIBRARY_PATH, and install the driver if there is none",
-            )
-        if not hasattr(self._library, "cuLibraryLoadData"):
-            raise LaunchError(
-                f"the driver {self._library._name} is older than CUDA 12.0", "install driver 525 or later"
-            )
-        if status:
-            raise self._error("cuInit", status)
 
     def prepare_to_launch(self) -> None:
-        """Initialise the driver, and import the bindings that every section below "Devices" needs."""
-        if self._bindings is not None:
-            return
+        """Do what every section below this one needs."""
         self.initialise()
-        try:
-            from cuda.bindings import driver as bindings
-        except ImportError as error:
-            raise LaunchError(
-                f"launching needs cuda-bindings: {error}", "pip install cuda-bindings"
-            ) from None
-        # Each attribute costs more than a launch, and with one device the first says enough.
-        names = (
-            ["MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL"] if self.device_count() > 1 else ["MEMORY_TYPE"]
-        )
-        kinds = bindings.CUpointer_attribute
-        self._pointer_attributes = [getattr(kinds, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
-        self._bindings = bindings
 
-    def cuda_release(self) -> tuple[int, int]:
-        """The newest CUDA release that the driver supports."""
-        return divmod(self._read_int("cuDriverGetVersion") // 10, 100)
+    @abstractmethod
+    def device_count(self) -> int: ...
 
-    # Devices
-
-    def device_count(self) -> int:
-        return self._read_int("cuDeviceGetCount")
-
+    @abstractmethod
     def current_device(self) -> int | None:
         """The device of this thread's context, or None if it has no context."""
-        device = ctypes.c_int()
-        return None if self._library.cuCtxGetDevice(ctypes.byref(device)) else device.value
 
-    def capability(self, device: int) -> tuple[int, int]:
-        major, minor = (
-            self._read_int("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES
-        )
-        return major, minor
+    @abstractmethod
+    def capability(self, device: int) -> Capability: ...
 
     # Properties and contexts
 
-    def device_name(self, device: int) -> str:
-        name: bytes = self._call("cuDeviceGetName", 256, device)
-        return name.partition(b"\0")[0].decode(errors="replace")
+    @abstractmethod
+    def device_name(self, device: int) -> str: ...
 
-    def device_attribute(self, device: int, name: str) -> int:
-        attribute = getattr(self._bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(self._call("cuDeviceGetAttribute", attribute, device))
+    @abstractmethod
+    def device_attribute(self, device: int, name: str) -> int: ...
 
+    @abstractmethod
     def current_context(self) -> int:
-        return int(self._call("cuCtxGetCurrent"))
+        """0 if this thread has none."""
 
+    @abstractmethod
     def primary_context(self, device: int) -> int:
-        """The context that the CUDA runtime, and so every framework, uses for a device."""
-        # Retained anew, since that revives a context that cudaDeviceReset destroyed. One reference is kept:
-        # releasing the last would destroy the context under the running kernel.
-        context = self._call("cuDevicePrimaryCtxRetain", device)
-        this_call = object()
-        if self._retained.setdefault(device, this_call) is not this_call:
-            self._call("cuDevicePrimaryCtxRelease", device)
-        return int(context)
+        """The context that every framework uses for a device."""
 
+    @abstractmethod
     def set_context(self, context: int) -> None:
-        """Make a context current on this thread, or none if it is 0."""
-        self._call("cuCtxSetCurrent", context)
-
-    def synchronise(self) -> None:
-        """Wait for all work in the current context."""
-        self._call("cuCtxSynchronize")
+        """Make current on this thread what `current_context` or `primary_context` gave."""
 
     # Streams
 
-    def stream_context(self, stream: int) -> int:
-        status, context = self._bindings.cuStreamGetCtx(stream)
-        if status == self._bindings.CUresult.CUDA_ERROR_NOT_SUPPORTED:
-            # A CUDA 12 driver says this of a green context's stream. These calls came with green contexts.
-            return int(self._call("cuCtxFromGreenCtx", self._call("cuStreamGetGreenCtx", stream)))
-        if status:
-            raise self._error("cuStreamGetCtx", int(status))
-        return int(context)
+    @abstractmethod
+    def stream_context(self, stream: int) -> int: ...
 
-    def is_capturing(self, stream: int) -> bool:
-        return stream != LEGACY_STREAM and bool(self._call("cuStreamIsCapturing", stream))
+    @abstractmethod
+    def is_capturing(self, stream: int) -> bool: ...
+
+    @abstractmethod
+    def synchronise_stream(self, stream: int) -> None: ...
 
     def order_streams(self, first: int, second: int) -> None:
         """Hold later work on `second` until the work now on `first` is done. The host does not wait."""
         previous = self.current_context()
         try:
             self.set_context(self.stream_context(first))  # an event is recorded only in its own context
-            event = self._call("cuEventCreate", self._bindings.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+            event = self._create_event()
         finally:
             self.set_context(previous)
-        try:
-            self._call("cuEventRecord", event, first)
-            self._call("cuStreamWaitEvent", second, event, 0)
-        finally:
-            self._call("cuEventDestroy", event)
+        self._order_by_event(event, first, second)
+
+    @abstractmethod
+    def _create_event(self) -> object: ...
+
+    @abstractmethod
+    def _order_by_event(self, event: object, first: int, second: int) -> None:
+        """Record the event on `first`, make `second` wait for it, and destroy it."""
 
     # Memory
 
+    @abstractmethod
     def locate(self, address: int) -> tuple[int, int | None]:
         """The address at which a kernel sees this memory (0 if it cannot), and the device that it is on.
 
         The device is None for pinned and managed memory, which suit any device.
         """
-        wanted = self._pointer_attributes
-        # Not through `_call`: this runs for each array of a launch.
-        status, found = self._bindings.cuPointerGetAttributes(len(wanted), wanted, address)
-        if status:
-            raise self._error("cuPointerGetAttributes", int(status))
-        if found[0] == _DEVICE_MEMORY:
-            if len(found) == 1:
-                return address, 0
-            _, is_managed, device = found
-            return address, None if is_managed else device
-        if not found[0]:
-            return 0, None
-        # On some systems, host memory that was pinned after it was allocated has another address on the GPU.
-        wanted = [self._bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER]
-        return int(self._call("cuPointerGetAttributes", 1, wanted, address)[0]) or address, None
 
-    def allocate(self, size: int) -> int:
-        return int(self._call("cuMemAlloc", size))
-
-    def free(self, address: int) -> None:
-        self._call("cuMemFree", address)
-
-    def copy_to_device(self, address: int, host_address: int, size: int) -> None:
-        self._call("cuMemcpyHtoD", address, host_address, size)
-
-    def copy_to_host(self, host_address: int, address: int, size: int) -> None:
-        self._call("cuMemcpyDtoH", host_address, address, size)
+    @abstractmethod
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        """Queue a copy. Each address may be the host's or a device's."""
 
     # Modules and kernels
 
+    @abstractmethod
     def load_module(self, binary: bytes) -> object:
-        """Load a cubin or PTX. The driver then loads it into each context on use, also after a reset."""
-        no_options: tuple[object, ...] = [], [], 0
-        return self._call("cuLibraryLoadData", binary, *no_options, *no_options)
+        """A module for every device. It is loaded into each context when it is first used there."""
 
+    @abstractmethod
+    def unload_module(self, module: object) -> None:
+        """Wait for the devices that may be running the module's kernels, and then free it."""
+
+    @abstractmethod
     def get_kernel(self, module: object, lowered_name: str) -> int:
         """A kernel of a module, loaded into the current context."""
-        kernel = self._call("cuLibraryGetKernel", module, lowered_name.encode())
-        # Loading is lazy. This forces it, so that a binary that does not fit fails here.
-        self._call("cuKernelGetFunction", kernel)
-        return int(kernel)
 
-    def trial_load(self, binary: bytes) -> tuple[str | None, str]:
-        """Load a binary at once and drop it. Returns the status if that failed, and the JIT compiler's log.
+    @abstractmethod
+    def get_variable(self, module: object, lowered_name: str) -> tuple[int, int]:
+        """The address and size of a module's variable in the current context."""
 
-        A lazy load has no log, and reports most failures as a kernel that was not found.
-        """
-        log = bytearray(_LOG_SIZE)
-        jit = self._bindings.CUjit_option
-        options = [jit.CU_JIT_ERROR_LOG_BUFFER, jit.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-        status, module = self._bindings.cuModuleLoadDataEx(binary, len(options), options, [log, len(log)])
-        if not status:
-            self._call("cuModuleUnload", module)
-        text = log.partition(b"\0")[0].decode(errors="replace")
-        return self._status_name(int(status)) if status else None, text
+    @abstractmethod
+    def function_of(self, kernel: int) -> int:
+        """The kernel's CUfunction or hipFunction_t in the current context."""
 
-    def kernel_attribute(self, kernel: int, device: int, name: str) -> int:
-        return int(self._call("cuKernelGetAttribute", self._function_attribute(name), kernel, device))
+    @abstractmethod
+    def kernel_attribute(self, kernel: int, device: int, name: str) -> int: ...
 
-    def set_kernel_attribute(self, kernel: int, device: int, name: str, value: int) -> None:
-        self._call("cuKernelSetAttribute", self._function_attribute(name), value, kernel, device)
+    @abstractmethod
+    def set_kernel_attribute(self, kernel: int, device: int, name: str, value: int) -> None: ...
 
-    def blocks_per_multiprocessor(self, kernel: int, threads: int, shared_mem: int) -> int:
-        function = self._call("cuKernelGetFunction", kernel)
-        return int(self._call("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, shared_mem))
+    @abstractmethod
+    def blocks_per_multiprocessor(self, kernel: int, threads: int, shared_mem: int) -> int: ...
+
+    @abstractmethod
+    def best_block_size(self, kernel: int, shared_mem: int) -> int:
+        """The number of threads in a block that keeps the most of them resident."""
 
     # Bare functions for the fast path, which cannot afford a Python call around each
 
-    def launch_function(self) -> "Callable[[object, object, object, None], int]":
-        """A function of a launch's configuration, kernel and parameters that returns a status.
+    @abstractmethod
+    def launch_function(self) -> "Callable[[Any, object, object, None], int]":
+        """A function of a frame's configuration, a kernel and the frame's parameters. It returns a status."""
 
-        With ready-made arguments, ctypes costs less than cuda.bindings.
-        """
-        # Indexing makes a new object, so argtypes that someone else set on the library do not apply.
-        return self._library["cuLaunchKernelEx"]
-
+    @abstractmethod
     def launch_error(self, status: int) -> DriverError:
         """The error for a status that the launch function returned."""
-        return self._error("cuLaunchKernelEx", status)
 
-    def current_device_function(self) -> "Any":
-        """A function that returns a status and, if that is 0, the current device."""
-        return self._bindings.cuCtxGetDevice
+    def current_device_function(self) -> "Callable[[], tuple[int, Any]]":
+        """A function that returns a status and, if that is 0, the current device, for `int` to convert."""
+        return lambda: (0, self.current_device())
 
-    # The status checks
+    def current_context_function(self) -> "Callable[[], tuple[int, Any]]":
+        """The same for the current context."""
+        return lambda: (0, self.current_context())
 
-    def _call(self, function: str, *arguments: object) -> "Any":
-        """Call through cuda.bindings, and return the call's output if it has one."""
-        status, *outputs = getattr(self._bindings, function)(*arguments)
-        if status:
-            raise self._error(function, int(status))
-        return outputs[0] if outputs else None
-
-    def _read_int(self, function: str, *arguments: int) -> int:
-        """Call through ctypes a function whose first parameter is its output."""
-        output = ctypes.c_int()
-        if status := getattr(self._library, function)(ctypes.byref(output), *arguments):
-            raise self._error(function, status)
-        return output.value
-
-    def _function_attribute(self, name: str) -> object:
-        return getattr(self._bindings.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
-
-    def _error(self, function: str, status: int) -> DriverError:
-        return driver_error(function, self._status_name(status), self._library._name)
-
-    def _status_name(self, status: int) -> str:
-        # Not through the bindings' enum, which lacks the codes of a driver newer than itself.
-        name = ctypes.c_char_p()
-        self._library.cuGetErrorName(status, ctypes.byref(name))
-        return name.value.decode() if name.value else f"error {status}"
-
-
-_drivers: dict[str, Driver] = {}  # by vendor
-
-
-def loaded_driver() -> Driver:
-    """The process's one Driver, which may not be initialised."""
-    return _drivers.get("nvidia") or _drivers.setdefault("nvidia", Driver())
+    def set_context_function(self) -> "Callable[[int], int | None]":
+        """`set_context`, which may return a status where that raises."""
+        return self.set_context

@@ -1,33 +1,45 @@
 """A launch with every check. This is the authority: `unrolled.py` only repeats launches that passed here."""
 
-import ctypes
 import struct
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudasnap._runtime import frame, streams
-from cudasnap._runtime.arguments.arrays import Array, check_array
+from cudasnap._runtime.arguments.arrays import Array
 from cudasnap._runtime.arguments.frameworks import owner_of
-from cudasnap._runtime.arguments.pointers import export_for_stream, read_pointer
-from cudasnap._runtime.arguments.signals import raise_if_interruption
+from cudasnap._runtime.arguments.objects import labelled
+from cudasnap._runtime.arguments.pointers import read_pointer
 from cudasnap._runtime.arguments.values import pack_value
 from cudasnap._runtime.contexts import CurrentContext, ready_driver
-from cudasnap._runtime.driver import WRONG_CONTEXT_STATUSES
+from cudasnap._runtime.driver import COOPERATIVE_LAUNCH_TOO_LARGE, WRONG_CONTEXT_STATUSES
 from cudasnap._runtime.driver_errors import DriverError
-from cudasnap._runtime.module import LoadedKernel, load_kernel
+from cudasnap._runtime.module import LoadedKernel, load_kernel, loaded_program
 from cudasnap._runtime.placement import Placement, place
+from cudasnap._runtime.readiness import make_ready
 from cudasnap._runtime.shape import Shape, admit_shape, read_shape, too_many_blocks
-from cudasnap._signature.parameters import Parameter, Signature
-from cudasnap.errors import BadTypeError, BadValueError, ExplainedError, LaunchError
+from cudasnap._runtime.vendors import vendor_of
+from cudasnap._signature.parameters import Signature
+from cudasnap.errors import BadTypeError, LaunchError
 
 if TYPE_CHECKING:
     from cudasnap import Program
 
 T = TypeVar("T")
 
-_OPTIONS = ("grid", "block", "stream", "shared_mem", "cluster", "cooperative", "device")
+_OPTIONS = (
+    "grid",
+    "block",
+    "stream",
+    "shared_mem",
+    "cluster",
+    "cooperative",
+    "priority",
+    "dependent_launch",
+    "device",
+)
+# A caller that tries every priority must not grow a kernel's table without end.
+_MAX_ATTRIBUTE_LISTS = 256
 
 
 @dataclass(slots=True)
@@ -49,10 +61,12 @@ class Launcher:
         self.expression = expression
         self.signature = signature
         self.kernels: dict[int, LoadedKernel] = {}  # by device
-        # Each launch takes a frame for itself, so that no thread sees another's arguments.
-        # A list would free and allocate its storage each time that its only frame was taken and returned.
-        self.spare_frames: deque[frame.Frame] = deque()
-        self.submit = ready_driver().launch_function()
+        self._loaded = loaded_program(program)
+        self.frames = frame.FramePool(signature.parameters)
+        self._loaded.add_frame_pool(signature.name, self.frames)
+        self.driver = ready_driver(vendor_of(program.arch))
+        self.submit = self.driver.launch_function()
+        self._labels = [f"{signature.name}, {signature.label(at)}" for at in range(len(signature.parameters))]
         slots = "".join(map(frame.slot_format, signature.parameters))
         self._layout = struct.Struct("<" + frame.CONFIG + slots)
 
@@ -61,38 +75,59 @@ class Launcher:
 
         `refusal` is the driver's status if the fast path has tried it. The checks then find the cause.
         """
-        self._check_then(arguments, options, lambda launch: self._queue(launch, refusal))
+        self._loaded.in_use(
+            self.signature.name,
+            lambda: self._check_then(arguments, options, lambda x: self._queue(x, refusal)),
+        )
 
     def check(self, arguments: Sequence[Any], options: dict[str, Any]) -> None:
         """Raise what `launch` would raise before it queued anything."""
-        self._check_then(arguments, options, lambda launch: None)
+        self._loaded.in_use(self.signature.name, lambda: self._check_then(arguments, options, lambda _: None))
+
+    def inspect(self, device: object, read: Callable[..., T], *arguments: object) -> T:
+        """Call `read` with the kernel as loaded for a device, while that device's context is current."""
+
+        def run() -> T:
+            placement = place(self.driver, self.signature.name, None, device)
+            with CurrentContext(self.driver, placement.context):
+                return read(self._kernel_for(placement), *arguments)
+
+        return self._loaded.in_use(self.signature.name, run)
 
     def _check_then(
         self, arguments: Sequence[Any], options: dict[str, Any], finish: Callable[[_Launch], None]
     ) -> None:
         """Run every check, and then call `finish` while the launch's context is current."""
         self._check_call(arguments, options)
-        shape = read_shape(options)
+        shape, driver, signature = read_shape(options), self.driver, self.signature
         try:
             values: list[bytes] = [b""] * len(arguments)
             arrays: dict[int, Array] = {}
             for index, parameter in enumerate(self.signature.parameters):
                 if parameter.pointer:
-                    arrays[index] = self._labelled(index, read_pointer, arguments[index])
+                    arrays[index] = labelled(self._labels[index], read_pointer, arguments[index], driver)
                 else:
-                    values[index] = self._labelled(index, pack_value, parameter, arguments[index])
-            placement = place(self.signature, arrays, options.get("stream"), options.get("device"))
-            with CurrentContext(placement.context):
+                    values[index] = labelled(self._labels[index], pack_value, parameter, arguments[index])
+            placement = place(
+                driver, signature.name, options.get("stream"), options.get("device"), arrays, signature.label
+            )
+            with CurrentContext(driver, placement.context):
                 stream = placement.stream
                 if stream is None:
                     owners = filter(None, (owner_of(arguments[index]) for index in arrays))
-                    stream = streams.current_stream(placement.device.index, owners)
+                    stream = streams.current_stream(driver, placement.device.index, owners)
                 kernel = self._kernel_for(placement)
                 admit_shape(self.signature.name, shape, kernel)
                 for index, array in arrays.items():
                     parameter = self.signature.parameters[index]
-                    arrays[index] = self._labelled(
-                        index, make_ready, parameter, arguments[index], array, stream
+                    arrays[index] = labelled(
+                        self._labels[index],
+                        make_ready,
+                        parameter,
+                        arguments[index],
+                        array,
+                        placement.device,
+                        stream,
                     )
                     values[index] = arrays[index].address.to_bytes(8, "little")
                 finish(_Launch(kernel, shape, stream, values, list(arrays.values())))
@@ -127,21 +162,6 @@ class Launcher:
         if "grid" not in options or "block" not in options:
             raise BadTypeError(f"{signature.name} needs both grid= and block=")
 
-    def _labelled(self, index: int, step: Callable[..., T], *arguments: object) -> T:
-        """Run a step for the argument at `index`, and name the parameter in whatever the step raises."""
-        try:
-            return step(*arguments)
-        except DriverError:
-            raise
-        except Exception as error:
-            kind = BadTypeError if isinstance(error, TypeError) else BadValueError
-            label = f"{self.signature.name}, {self.signature.label(index)}"
-            if isinstance(error, ExplainedError):
-                raise kind(f"{label}: {error.message}", error.hint, error.details) from error.__cause__
-            raise_if_interruption(error, lambda: step(*arguments))
-            first_line, *details = str(error).splitlines() or [""]
-            raise kind(f"{label}: it raised {type(error).__name__}: {first_line}", None, details) from error
-
     def _kernel_for(self, placement: Placement) -> LoadedKernel:
         device = placement.device
         return self.kernels.get(device.index) or self.kernels.setdefault(
@@ -150,41 +170,21 @@ class Launcher:
 
     def _queue(self, launch: _Launch, refusal: int) -> None:
         status = self._submit(launch) if not refusal or refusal in WRONG_CONTEXT_STATUSES else refusal
+        if status == COOPERATIVE_LAUNCH_TOO_LARGE:
+            raise too_many_blocks(self.signature.name, launch.shape, launch.kernel)
         if status:
-            error = ready_driver().launch_error(status)
-            if error.status == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
-                raise too_many_blocks(self.signature.name, launch.shape, launch.kernel)
-            raise error
+            raise self.driver.launch_error(status)
 
     def _submit(self, launch: _Launch) -> int:
-        shape = launch.shape
-        attributes = frame.launch_attributes(shape)
-        attribute_memory = ctypes.create_string_buffer(b"".join(attributes)) if attributes else None
-        attribute_address = 0 if attribute_memory is None else ctypes.addressof(attribute_memory)
+        shape, known = launch.shape, launch.kernel.attribute_lists
+        attributes = known.get(shape.attributes) or frame.AttributeList(shape.attributes)
+        header = (*shape.grid, *shape.block, shape.shared_mem, launch.stream)
+        buffer, config, parameters = taken = self.frames.take()
         try:
-            taken = self.spare_frames.pop()
-        except IndexError:
-            taken = frame.new_frame(self.signature.parameters)
-        buffer, config, parameters = taken
-        header = (
-            *shape.grid,
-            *shape.block,
-            shape.shared_mem,
-            launch.stream,
-            attribute_address,
-            len(attributes),
-        )
-        self._layout.pack_into(buffer, 0, *header, *launch.values)
-        status = self.submit(config, launch.kernel.c_handle, parameters, None)
-        self.spare_frames.append(taken)
+            self._layout.pack_into(buffer, 0, *header, attributes.address, attributes.count, *launch.values)
+            status = self.submit(config, launch.kernel.c_handle, parameters, None)
+        finally:
+            self.frames.spare.append(taken)
+        if not status and len(known) < _MAX_ATTRIBUTE_LISTS:
+            known.setdefault(shape.attributes, attributes)
         return status
-
-
-def make_ready(parameter: Parameter, value: object, array: Array, stream: int) -> Array:
-    """The array read from `value`: exported, checked, and with its producer's work ahead of `stream`."""
-    if array.awaits_export:
-        array = export_for_stream(value, stream)
-    check_array(parameter, array)
-    if array.producer_stream is not None:
-        streams.wait_for(array.producer_stream, stream)
-    return array

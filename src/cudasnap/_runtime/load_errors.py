@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from cudasnap._binary.formats import runs_on
 from cudasnap._release import Release
-from cudasnap._runtime.contexts import Device, ready_driver
+from cudasnap._runtime.contexts import Device
 from cudasnap._runtime.driver_errors import DriverError
+from cudasnap._runtime.vendors import cuda_driver
 from cudasnap.errors import LaunchError
 
 if TYPE_CHECKING:
@@ -28,33 +29,42 @@ _ELF_HEADER = struct.Struct("<20xI")  # e_version
 
 
 def explain_load_failure(name: str, program: "Program", device: Device, error: DriverError) -> LaunchError:
-    """The error to raise for the kernel `name`, whose load failed with `error`."""
+    """The error to raise for the kernel or variable `name`, whose load failed with `error`."""
     if error.status == "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED":
         return LaunchError(
             f"{name} cannot be loaded ({error.status}): this driver cannot load it while a graph is captured",
             "launch the kernel once before capturing, or install a driver for CUDA 12.3 or later",
         )
+    if isinstance(device.capability, str):
+        if program.arch.partition(":")[0] == device.capability:
+            return error
+        cause, hint = _wrong_target(program, device)
+        return LaunchError(f"{name} cannot be loaded ({error.status}): {cause}", hint)
     if error.status not in _BAD_BINARY:
         return error
-    trial_status, log = ready_driver().trial_load(program.binary)
+    trial_status, log = cuda_driver().trial_load(program.binary)
     status = trial_status or error.status
-    cause, hint = _cause(program, device, status)
+    cause, hint = _cause(program, device, device.capability, status)
     return LaunchError(f"{name} cannot be loaded ({status}): {cause}", hint, log.splitlines())
 
 
-def _cause(program: "Program", device: Device, status: str) -> tuple[str, str]:
+def _wrong_target(program: "Program", device: Device) -> tuple[str, str]:
+    return (
+        f"it was compiled for {program.arch}, and is to run on {device}",
+        "leave out arch= and CUDASNAP_ARCH, to compile for the device in use"
+        if program.source
+        else "load a binary for that GPU, or a fatbin that has one",
+    )
+
+
+def _cause(program: "Program", device: Device, capability: tuple[int, int], status: str) -> tuple[str, str]:
     """What is wrong, and the next step."""
-    major, minor = ready_driver().cuda_release()
+    major, minor = cuda_driver().cuda_release()
     supports = f"the driver supports CUDA {major}.{minor}"
     made_by = _compiler_release(program.binary)
     is_ptx = program.output == "ptx"
-    if not runs_on(program.arch, is_ptx, device.capability):
-        return (
-            f"it was compiled for {program.arch}, and is to run on {device}",
-            "leave out arch= and CUDASNAP_ARCH, to compile for the device in use"
-            if program.source
-            else "load a binary for that GPU, or a fatbin that has one",
-        )
+    if not runs_on(program.arch, is_ptx, capability):
+        return _wrong_target(program, device)
     if not is_ptx and made_by and made_by.major > major:
         return (
             f"it is from CUDA {made_by} and {supports}",

@@ -1,10 +1,15 @@
 """The launch that `snapshot check` makes."""
 
 import ctypes
+from typing import TYPE_CHECKING
 
-from cudasnap._runtime.contexts import CurrentContext, context_for, devices, ready_driver
-from cudasnap._runtime.kernel import Kernel
+from cudasnap._runtime.contexts import CurrentContext, context_for, devices
+from cudasnap._runtime.driver import LEGACY_STREAM
+from cudasnap._runtime.vendors import cuda_driver
 from cudasnap.errors import LaunchError
+
+if TYPE_CHECKING:
+    from cudasnap import Kernel
 
 NAME = "cudasnap_check"
 SOURCE = """
@@ -16,19 +21,20 @@ extern "C" __global__ void cudasnap_check(float scale, float* values, int count)
 _COUNT = 1000
 
 
-def run(kernel: Kernel) -> str:
+def run(kernel: "Kernel") -> str:
     """Launch the kernel, verify what it computed, and return the device's name."""
-    driver = ready_driver()
-    device = devices()[driver.current_device() or 0]
+    driver = cuda_driver()
+    driver.prepare_to_launch()
+    device = devices(driver)[driver.current_device() or 0]
     values = (ctypes.c_float * _COUNT)(*range(_COUNT))
     host, size = ctypes.addressof(values), ctypes.sizeof(values)
-    with CurrentContext(context_for(device)):
+    with CurrentContext(driver, context_for(device)):
         memory = driver.allocate(size)
         try:
-            driver.copy_to_device(memory, host, size)
+            driver.copy(memory, host, size, LEGACY_STREAM)
             kernel(2.0, memory, _COUNT, grid=4, block=256, stream=0)
-            driver.synchronise()
-            driver.copy_to_host(host, memory, size)
+            driver.copy(host, memory, size, LEGACY_STREAM)
+            driver.synchronise_stream(LEGACY_STREAM)
         finally:
             driver.free(memory)
     for index, value in enumerate(values):

@@ -4,13 +4,16 @@ import math
 import numbers
 from dataclasses import dataclass
 
-from cudasnap._runtime.contexts import ready_driver
+from cudasnap._runtime.driver import AMD
+from cudasnap._runtime.frame import LaunchAttributes
 from cudasnap._runtime.module import LoadedKernel
 from cudasnap.errors import BadTypeError, BadValueError, LaunchError
 
 Dims = tuple[int, int, int]
 
 _PORTABLE_CLUSTER = 8  # blocks in a cluster, beyond which the kernel must opt in
+_PRIORITY_LIMIT = 1 << 31
+_NO_ATTRIBUTES = LaunchAttributes()
 
 
 @dataclass(slots=True)
@@ -18,8 +21,7 @@ class Shape:
     grid: Dims
     block: Dims
     shared_mem: int
-    cluster: Dims | None
-    cooperative: bool
+    attributes: LaunchAttributes = _NO_ATTRIBUTES
 
 
 def whole_number(what: str, value: object, least: int) -> int:
@@ -35,18 +37,27 @@ def whole_number(what: str, value: object, least: int) -> int:
 
 def read_shape(options: dict[str, object]) -> Shape:
     """The shape that a launch's keyword arguments ask for."""
-    cooperative = options.get("cooperative", False)
-    if not isinstance(cooperative, bool):
-        raise BadTypeError(f"cooperative must be True or False, not {cooperative!r}")
-    grid, block = _dims("grid", options["grid"]), _dims("block", options["block"])
-    cluster = None if options.get("cluster") is None else _dims("cluster", options["cluster"])
+    grid, block = read_dims("grid", options["grid"]), read_dims("block", options["block"])
+    cluster = None if options.get("cluster") is None else read_dims("cluster", options["cluster"])
     if cluster and any(total % size for total, size in zip(grid, cluster, strict=True)):
         raise BadValueError(f"grid {grid} counts blocks, so it must be a multiple of cluster {cluster}")
     shared_mem = whole_number("shared_mem", options.get("shared_mem", 0), least=0)
-    return Shape(grid, block, shared_mem, cluster, cooperative)
+    priority = options.get("priority")
+    if priority is not None:
+        # The driver moves any priority into the device's range, so one beyond a C int may be moved too.
+        priority = min(whole_number("priority", priority, least=-_PRIORITY_LIMIT), _PRIORITY_LIMIT - 1)
+    cooperative, is_dependent = _flag("cooperative", options), _flag("dependent_launch", options)
+    return Shape(grid, block, shared_mem, LaunchAttributes(cluster, cooperative, priority, is_dependent))
 
 
-def _dims(what: str, value: object) -> Dims:
+def _flag(name: str, options: dict[str, object]) -> bool:
+    value = options.get(name, False)
+    if not isinstance(value, bool):
+        raise BadTypeError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def read_dims(what: str, value: object) -> Dims:
     if not isinstance(value, tuple | list):
         return whole_number(what, value, least=1), 1, 1
     if not 1 <= len(value) <= 3:
@@ -65,7 +76,7 @@ def admit_shape(name: str, shape: Shape, kernel: LoadedKernel) -> None:
         most = kernel.device.max_shared - kernel.static_shared
         kernel.set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", most)
         kernel.max_dynamic_shared = most
-    if shape.cluster and math.prod(shape.cluster) > _PORTABLE_CLUSTER:
+    if shape.attributes.cluster and math.prod(shape.attributes.cluster) > _PORTABLE_CLUSTER:
         kernel.set_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
 
 
@@ -90,16 +101,23 @@ def _excess(shape: Shape, kernel: LoadedKernel) -> tuple[str, str] | None:
             f"the limit of {device.max_shared}",
             f"pass at most shared_mem={device.max_shared - kernel.static_shared}",
         )
-    if shape.cluster and not device.has_clusters:
+    attributes, is_amd = shape.attributes, device.driver.vendor == AMD
+    if attributes.cluster and not device.has_clusters:
         return "clusters need sm_90 or later", "leave out cluster="
-    if shape.cooperative and not device.has_cooperative_launch:
+    if attributes.dependent_launch and not device.has_clusters:  # the two came with the same GPUs
+        return "a dependent launch needs sm_90 or later", "leave out dependent_launch="
+    if attributes.priority is not None and is_amd:
+        return "HIP has no priority for one launch", "launch on a stream that has that priority"
+    if attributes.cooperative and not device.has_cooperative_launch:
         return "it has no cooperative launches", "split the kernel where it synchronises the grid"
     return None
 
 
 def too_many_blocks(name: str, shape: Shape, kernel: LoadedKernel) -> LaunchError:
     """The error for a cooperative grid whose blocks cannot all be resident."""
-    each = ready_driver().blocks_per_multiprocessor(kernel.handle, math.prod(shape.block), shape.shared_mem)
+    each = kernel.device.driver.blocks_per_multiprocessor(
+        kernel.handle, math.prod(shape.block), shape.shared_mem
+    )
     return LaunchError(
         f"{name} cannot run on {kernel.device}: a cooperative grid of {math.prod(shape.grid)} blocks is "
         f"over the limit of {each * kernel.device.multiprocessors}",

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cudasnap._runtime.arguments.frameworks import FRAMEWORKS, Framework
+from cudasnap._runtime.arguments.frameworks import Framework, frameworks_in_use
 from cudasnap._runtime.arguments.objects import describe_value, is_instance
 from cudasnap._runtime.arguments.pointers import raw_address
-from cudasnap._runtime.contexts import ready_driver
-from cudasnap._runtime.driver import LEGACY_STREAM
+from cudasnap._runtime.driver import LEGACY_STREAM, Driver
 from cudasnap.errors import BadTypeError, BadValueError
 
 
@@ -43,14 +42,14 @@ def _torch_handle(stream: Any) -> int:
     return handle
 
 
-def current_stream(device: int, array_owners: Iterable[Framework] = ()) -> int:
+def current_stream(driver: Driver, device: int, array_owners: Iterable[Framework] = ()) -> int:
     """The stream for a launch that was given none: the current one of the frameworks that own its arrays.
 
     Addresses and structs do not say where their memory came from. With no owner, it is therefore the current
     stream of the frameworks that this process uses. Otherwise a launch would overtake their work, and their
     graph captures would miss it.
     """
-    frameworks = list(array_owners) or [framework for framework in FRAMEWORKS if framework.is_in_use()]
+    frameworks = list(array_owners) or frameworks_in_use(driver.vendor)
     handles = {framework.module: framework.stream_getter()(device) for framework in frameworks}
     if len(handles) > 1 and len({handle or LEGACY_STREAM for handle in handles.values()}) > 1:
         listed = " and ".join(f"{module}'s is {handle:#x}" for module, handle in handles.items())
@@ -58,9 +57,8 @@ def current_stream(device: int, array_owners: Iterable[Framework] = ()) -> int:
     return next(iter(handles.values()), 0)
 
 
-def wait_for(producer: int, stream: int) -> None:
+def wait_for(driver: Driver, producer: int, stream: int) -> None:
     """Hold later work on `stream` until the work on the stream `producer` is done."""
-    driver = ready_driver()
     # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.
     producer, stream = producer or LEGACY_STREAM, stream or LEGACY_STREAM
     if producer == stream:

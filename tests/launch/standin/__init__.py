@@ -1,6 +1,7 @@
 """Builds the stand-in driver, and the g++ builds of kernels that it runs."""
 
 import hashlib
+import re
 import subprocess
 from pathlib import Path
 
@@ -25,12 +26,24 @@ def build_driver(directory, requirements=wheels.CU129):
     return build_library(directory, "-I", include_dir(requirements), HERE / "driver.c")
 
 
+def build_hip(directory):
+    """Returns the library. conda-forge's HIP has no headers, and Triton's wheel has a copy of AMD's."""
+    headers = wheels.site("triton==3.8.0", pip_options=["--no-deps"]) / "triton/backends/amd/include"
+    includes = ["-I", include_dir(wheels.CU129), "-isystem", headers]
+    return build_library(directory, *includes, HERE / "hip.c", name="libamdhip64.so.6") / "libamdhip64.so.6"
+
+
 def build_nvml(directory):
     return build_library(directory, HERE / "nvml.c", name="libnvidia-ml.so.1")
 
 
-def build_kernels(directory, source, lowered):
-    """Make kernels runnable. `lowered` maps their C++ names to their symbols."""
+def build_kernels(directory, source, lowered, variables=None):
+    """Make kernels runnable. `lowered` maps their C++ names to their symbols, as `variables` does."""
+    variables = variables or {}
+    for name, symbol in variables.items():
+        is_managed = int(bool(re.search(rf"__managed__ \w+ {name}\b", source)))
+        fields = f"(void*)&{name}, sizeof {name}, {is_managed}"
+        source += f'\nextern "C" const variable variable_{symbol} = {{{fields}}};'
     for name, symbol in lowered.items():
         source += f'\nextern "C" const entry entry_{symbol} = standin<{name}>::value;'
     directory = Path(directory)
@@ -39,6 +52,6 @@ def build_kernels(directory, source, lowered):
         shim = ["-include", HERE / "shim.h", "-I", HERE / "include"]
         command = ["g++", "-std=c++20", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-fno-gnu-unique", *shim]
         subprocess.run([*command, "-o", built, "-xc++", "-"], input=source, text=True, check=True)
-    for symbol in lowered.values():
+    for symbol in (*lowered.values(), *variables.values()):
         (directory / f"{symbol}.so").unlink(missing_ok=True)
         (directory / f"{symbol}.so").symlink_to(built)

@@ -22,21 +22,21 @@
 
 enum { MAX_GPUS = 4, DEFAULT_SHARED = 48 << 10, MULTIPROCESSORS = 4 };
 
-struct work { CUkernel kernel; struct launch launch; CUstream awaited; size_t until; };
+struct work { CUkernel kernel; struct launch launch; CUstream awaited; size_t until; void *to, *from; size_t size; };
 struct CUgraph_st { struct work *work; size_t count; };
 struct CUstream_st { CUcontext context; struct CUgraph_st queue, *capture; size_t done; int spoiled, per_thread, green; };
 struct CUctx_st { int device, references; CUresult fault; struct CUstream_st legacy; int green; };
 struct CUevent_st { CUcontext context; CUstream stream; size_t until; int captured; };
 struct CUlib_st {
   char *image; size_t size; int arch, ptx, release; char suffix; /* as in sm_90a */
-  CUkernel kernels; void *builds[64]; char *build_paths[64];
+  CUkernel kernels; void *builds[MAX_GPUS][64]; char *build_paths[MAX_GPUS][64]; int unloaded;
 };
 struct CUkern_st {
-  CUlibrary library; CUkernel next; char *name; const struct entry *entry;
+  CUlibrary library; CUkernel next; char *name; const struct entry *entry[MAX_GPUS];
   int max_threads, loaded[MAX_GPUS], static_shared, dynamic_shared[MAX_GPUS], large_clusters[MAX_GPUS];
 };
 enum { PINNED = -1, MANAGED = -2 };
-struct block { char *start; size_t size; int device; /* or one of the above */ struct block *next; };
+struct block { char *start; size_t size; int device; /* or one of the above */ struct block *next; int has_room; };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int gpus, arch[MAX_GPUS], owner, noop;
@@ -48,12 +48,14 @@ static __thread CUstream per_thread[MAX_GPUS];
 static __thread CUcontext stack[64];
 static __thread int depth;
 int standin_loads, standin_events; /* libraries loaded, and events alive */
+int standin_unloads, standin_priority, standin_dependent; /* the last two are of the latest launch */
+int standin_eager;                 /* if set, each launch has run when it returns */
 int standin_signal;                /* if set, it arrives during each launch */
 
 static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
 #define NEED(condition, error) if (!(condition)) return CUDA_ERROR_##error
 #define TRY(call) do { CUresult status = (call); if (status) return status; } while (0)
-#define READY NEED(owner == getpid(), NOT_INITIALIZED); \
+#define READY NEED(noop || owner == getpid(), NOT_INITIALIZED); \
   __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock)
 #define CURRENT (depth ? stack[depth - 1] : NULL)
 #define IN_CONTEXT READY; NEED(CURRENT, INVALID_CONTEXT); NEED(CURRENT->references, CONTEXT_IS_DESTROYED)
@@ -112,7 +114,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 }
 CUresult cuCtxGetCurrent(CUcontext *out) { if (noop) GIVE(out, CURRENT); READY; GIVE(out, CURRENT); }
 CUresult cuCtxGetDevice(CUdevice *out) {
-  if (noop && depth) GIVE(out, CURRENT->device);
+  if (noop) { NEED(depth, INVALID_CONTEXT); GIVE(out, CURRENT->device); }
   IN_CONTEXT;
   GIVE(out, CURRENT->device);
 }
@@ -144,13 +146,13 @@ CUresult cuCtxFromGreenCtx(CUcontext *out, CUgreenCtx context) {
 
 static struct block *block_at(const void *address) {
   struct block *at = blocks;
-  while (at && ((char *)address < at->start || (char *)address > at->start + at->size)) at = at->next;
+  while (at && ((char *)address < at->start || (char *)address >= at->start + at->size + at->has_room)) at = at->next;
   return at;
 }
 static CUresult allocate(void *out, size_t size, int device) {
   NEED(size, INVALID_VALUE);
   struct block *made = NEW(made);
-  *made = (struct block){memset(aligned_alloc(256, (size | 255) + 1), 0xAB, size), size, device, blocks};
+  *made = (struct block){memset(aligned_alloc(256, (size | 255) + 1), 0xAB, size), size, device, blocks, 1};
   GIVE((void **)out, (blocks = made)->start);
 }
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { IN_CONTEXT; return allocate(out, size, CURRENT->device); }
@@ -223,7 +225,9 @@ static CUresult drain(CUstream stream, size_t until) {
   while (stream->done < until) {
     struct work work = stream->queue.work[stream->done++];
     if (work.awaited) { drain(work.awaited, work.until); continue; }
-    const struct entry *entry = work.kernel->entry;
+    if (work.size) { memmove(work.to, work.from, work.size); continue; }
+    if (work.kernel->library->unloaded) abort(); /* its code was freed while it was queued */
+    const struct entry *entry = work.kernel->entry[context->device];
     for (int i = 0; i < entry->count; i++) {
       struct block *target = entry->pointers[i] ? block_at(*(void **)work.launch.arguments[i]) : NULL;
       if (target && target->device >= 0 && target->device != context->device)
@@ -271,6 +275,15 @@ static CUresult copy(void *to, const void *from, size_t size, CUdeviceptr addres
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) { return copy((void *)to, from, size, to); }
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) { return copy(to, (void *)from, size, from); }
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  IN_CONTEXT; TRY(resolve(&stream));
+  for (int i = 0; i < 2; i++) { /* an address in no block is the host's */
+    char *address = (char *)(i ? to : from);
+    struct block *found = block_at(address);
+    NEED(address && (!found || address + size <= found->start + found->size), INVALID_VALUE);
+  }
+  return size ? enqueue(stream, (struct work){.to = (void *)to, .from = (void *)from, .size = size}) : CUDA_SUCCESS;
+}
 CUresult cuEventCreate(CUevent *out, unsigned flags) {
   IN_CONTEXT;
   (*out = NEW(*out))->context = CURRENT;

@@ -86,18 +86,57 @@ CUresult cuModuleLoadDataEx(CUmodule *out, const void *code, unsigned count, CUj
 }
 CUresult cuModuleUnload(CUmodule module) { IN_CONTEXT; free(module); return CUDA_SUCCESS; }
 
-/* Each library opens its own copy of a g++ build, so that it has its own variables. */
-static void *open_build(CUlibrary library, const char *path) {
+CUresult cuLibraryUnload(CUlibrary library) {
+  READY;
+  if (library->unloaded++) abort();
+  GIVE(&standin_unloads, standin_unloads + 1);
+}
+
+/* Each library opens its own copy of a g++ build for each device, so that it has its own variables there. */
+static void *open_build(CUlibrary library, const char *symbol, int device) {
+  char link[PATH_MAX], path[PATH_MAX], copy[PATH_MAX + 64], block[4096];
+  if (library->unloaded) abort();
+  snprintf(link, sizeof link, "%s/%s.so", getenv("STANDIN_KERNELS"), symbol);
+  if (!realpath(link, path)) return NULL;
   int at = 0;
-  while (library->builds[at] && strcmp(library->build_paths[at], path)) at++;
-  if (library->builds[at]) return library->builds[at];
-  char copy[PATH_MAX + 64], block[4096];
-  snprintf(copy, sizeof copy, "%s.%d.%p", path, getpid(), (void *)library);
+  while (library->builds[device][at] && strcmp(library->build_paths[device][at], path)) at++;
+  if (library->builds[device][at]) return library->builds[device][at];
+  snprintf(copy, sizeof copy, "%s.%d.%p.%d", path, getpid(), (void *)library, device);
   FILE *from = fopen(path, "rb"), *to = fopen(copy, "wb");
   for (size_t size; (size = fread(block, 1, sizeof block, from));) fwrite(block, 1, size, to);
   fclose(from), fclose(to);
-  library->build_paths[at] = strdup(path);
-  return library->builds[at] = dlopen(copy, RTLD_NOW);
+  library->build_paths[device][at] = strdup(path);
+  return library->builds[device][at] = dlopen(copy, RTLD_NOW);
+}
+static const void *find_built(CUlibrary library, const char *prefix, const char *symbol, int device) {
+  char name[PATH_MAX];
+  snprintf(name, sizeof name, "%s%s", prefix, symbol);
+  void *built = open_build(library, symbol, device);
+  return built ? dlsym(built, name) : NULL;
+}
+
+static int has_symbol(CUlibrary library, const char *name) {
+  return memmem(library->image, library->size, name, strlen(name) + !library->ptx) != NULL;
+}
+static CUresult find_variable(CUdeviceptr *out, size_t *size, CUlibrary library, const char *name, int device) {
+  NEED(has_symbol(library, name), NOT_FOUND);
+  const struct variable *found = find_built(library, "variable_", name, device < 0 ? 0 : device);
+  NEED(found && found->is_managed == (device == MANAGED), NOT_FOUND);
+  if (!block_at(found->address)) {
+    struct block *made = NEW(made);
+    *made = (struct block){found->address, found->size, device, blocks};
+    blocks = made;
+  }
+  *size = found->size;
+  GIVE(out, (CUdeviceptr)found->address);
+}
+CUresult cuLibraryGetGlobal(CUdeviceptr *out, size_t *size, CUlibrary library, const char *name) {
+  IN_CONTEXT; NEED(!runs_on(library, CURRENT->device), NOT_FOUND);
+  return find_variable(out, size, library, name, CURRENT->device);
+}
+CUresult cuLibraryGetManaged(CUdeviceptr *out, size_t *size, CUlibrary library, const char *name) {
+  READY;
+  return find_variable(out, size, library, name, MANAGED);
 }
 
 /* The limit from __launch_bounds__. In a cubin it is attribute 5 of the kernel's list, whose entries are a
@@ -122,13 +161,7 @@ CUresult cuLibraryGetKernel(CUkernel *out, CUlibrary library, const char *name) 
   NEED(library->ptx ? !!strstr(library->image, name) : !!section(library, ".text.", name), NOT_FOUND);
   CUkernel kernel = NEW(kernel);
   *kernel = (struct CUkern_st){library, library->kernels, strdup(name), .max_threads = launch_bound(library, name)};
-  if (!noop) {
-    char link[PATH_MAX], path[PATH_MAX], symbol[PATH_MAX];
-    snprintf(link, sizeof link, "%s/%s.so", getenv("STANDIN_KERNELS"), name);
-    snprintf(symbol, sizeof symbol, "entry_%s", name);
-    void *built = realpath(link, path) ? open_build(library, path) : NULL;
-    NEED(built && (kernel->entry = dlsym(built, symbol)), NOT_SUPPORTED);
-  }
+  for (int i = 0; i < gpus && !noop; i++) NEED(kernel->entry[i] = find_built(library, "entry_", name, i), NOT_SUPPORTED);
   Elf64_Shdr *shared = library->ptx ? NULL : section(library, ".nv.shared.", name);
   /* From sm_90 the section includes 1 KiB that the system reserves. */
   if (shared) kernel->static_shared = shared->sh_size - (library->arch >= 90 && shared->sh_size >= 1024) * 1024;
@@ -137,6 +170,7 @@ CUresult cuLibraryGetKernel(CUkernel *out, CUlibrary library, const char *name) 
 }
 
 static CUresult load_into(CUkernel kernel, int device) {
+  if (kernel->library->unloaded) abort(); /* the real driver would read freed memory */
   if (kernel->loaded[device]) return CUDA_SUCCESS;
   TRY(may_load()); TRY(runs_on(kernel->library, device));
   GIVE(kernel->loaded + device, 1);
@@ -152,7 +186,15 @@ CUresult cuKernelGetAttribute(int *out, CUfunction_attribute which, CUkernel ker
   if (which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) GIVE(out, kernel->max_threads);
   if (which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) GIVE(out, kernel->static_shared);
   if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) GIVE(out, kernel->dynamic_shared[device]);
+  /* These three are the stand-in's own figures, each unlike the others. */
+  if (which == CU_FUNC_ATTRIBUTE_NUM_REGS) GIVE(out, 24);
+  if (which == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES) GIVE(out, 8);
+  if (which == CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES) GIVE(out, 40);
   return CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuFuncGetAttribute(int *out, CUfunction_attribute which, CUfunction function) {
+  IN_CONTEXT;
+  return cuKernelGetAttribute(out, which, (CUkernel)function, CURRENT->device);
 }
 CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel kernel, CUdevice device) {
   ON(device); TRY(load_into(kernel, device));
@@ -163,7 +205,29 @@ CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel ke
 }
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *out, CUfunction function, int threads, size_t shared) {
   IN_CONTEXT;
-  GIVE(out, threads < 64 ? 32 : 2048 / threads);
+  CUkernel kernel = (CUkernel)function;
+  int by_threads = threads < 64 ? 32 : 2048 / threads;
+  int by_memory = most_shared(CURRENT->device) / (shared + kernel->static_shared + 1);
+  if (shared > kernel->dynamic_shared[CURRENT->device]) GIVE(out, 0);
+  GIVE(out, by_memory < by_threads ? by_memory ?: 1 : by_threads);
+}
+CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function, CUoccupancyB2DSize callback,
+                                          size_t shared, int limit) {
+  IN_CONTEXT; NEED(!callback && !limit, INVALID_VALUE);
+  CUkernel kernel = (CUkernel)function;
+  *grid = MULTIPROCESSORS;
+  GIVE(block, shared > kernel->dynamic_shared[CURRENT->device] ? 0 : kernel->max_threads);
+}
+
+/* The real contents are opaque. These are the address and then a count, for a test's kernel to read back. */
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+                                const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box,
+                                const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  cuuint64_t words[16] = {(cuuint64_t)address};
+  for (int i = 1; i < 16; i++) words[i] = i;
+  memcpy(map, words, sizeof words);
+  return CUDA_SUCCESS;
 }
 
 static CUresult check_shape(const CUlaunchConfig *config, CUkernel kernel, int device, struct launch *launch) {
@@ -175,8 +239,15 @@ static CUresult check_shape(const CUlaunchConfig *config, CUkernel kernel, int d
   int threads = block[0] * block[1] * block[2];
   NEED(threads <= kernel->max_threads, INVALID_VALUE);
   NEED(config->sharedMemBytes <= (unsigned)kernel->dynamic_shared[device], INVALID_VALUE);
+  standin_priority = standin_dependent = 0;
   for (unsigned i = 0; i < config->numAttrs; i++) {
     CUlaunchAttribute given = config->attrs[i];
+    if (given.id == CU_LAUNCH_ATTRIBUTE_PRIORITY) { standin_priority = given.value.priority; continue; }
+    if (given.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      NEED(arch[device] >= 90, NOT_SUPPORTED);
+      standin_dependent = given.value.programmaticStreamSerializationAllowed;
+      continue;
+    }
     if (given.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
       double most = MULTIPROCESSORS * (threads < 64 ? 32 : 2048 / threads);
       NEED(!given.value.cooperative || 1.0 * grid[0] * grid[1] * grid[2] <= most, COOPERATIVE_LAUNCH_TOO_LARGE);
@@ -192,7 +263,7 @@ static CUresult check_shape(const CUlaunchConfig *config, CUkernel kernel, int d
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {
-  if (noop) return CUDA_SUCCESS;
+  if (noop) return depth || config->hStream > CU_STREAM_PER_THREAD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
   sched_yield(); /* so that a thread which shares its arguments' memory gets the chance to overwrite them */
   READY;
   CUstream stream = config->hStream;
@@ -204,13 +275,14 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   CUresult refusal = load_into(kernel, device) ?: check_shape(config, kernel, device, &launch);
   stream->spoiled |= refusal && stream->capture;
   TRY(refusal);
-  const struct entry *entry = kernel->entry;
+  const struct entry *entry = kernel->entry[device];
   NEED(!extra && (arguments || !entry->count), INVALID_VALUE);
   launch.arguments = calloc(entry->count, sizeof(void *));
   for (int i = 0; i < entry->count; i++)
     launch.arguments[i] = memcpy(aligned_alloc(64, (entry->sizes[i] | 63) + 1), arguments[i], entry->sizes[i]);
   if (standin_signal) raise(standin_signal);
-  return enqueue(stream, (struct work){kernel, launch});
+  TRY(enqueue(stream, (struct work){kernel, launch}));
+  return standin_eager ? drain(stream, stream->queue.count) : CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,

@@ -3,6 +3,9 @@
 
 #define __global__
 #define __device__
+#define __constant__
+#define __managed__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ thread_local
 struct dim3 { unsigned x, y, z; };

@@ -17,10 +17,10 @@ def answer_for(interpreter_fields: list[Any]) -> None:
 
 
 def start_driver() -> str:
-    from cudasnap._runtime.driver import loaded_driver
     from cudasnap._runtime.driver_errors import DriverError
+    from cudasnap._runtime.vendors import cuda_driver
 
-    driver = loaded_driver()
+    driver = cuda_driver()
     try:
         driver.initialise()
     except DriverError as error:

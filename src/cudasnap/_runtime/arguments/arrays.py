@@ -1,10 +1,12 @@
 """What a pointer argument is, and whether it fits its parameter."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cudasnap._runtime.arguments.fields import VOID, Fields, describe_fields, fields_fit, numbers_fit
+from cudasnap._runtime.contexts import Device
 from cudasnap._signature.parameters import Parameter
 from cudasnap.errors import BadTypeError, BadValueError
 
@@ -27,12 +29,45 @@ class Array:
     keep: object = None  # must stay alive until the launch is queued
     fields: Fields | None = None  # of a structured dtype
     # Through DLPack, only the device is known until the stream has been chosen and the array exported.
+    # The same goes for a variable, whose address depends on the device.
     awaits_export: bool = False
+    is_handle: bool = False  # such as a graph's, which is a pointer to a type that no kernel can see into
 
 
-def not_on_gpu(where: str) -> BadValueError:
+class OnEachDevice(ABC):
+    """Memory of which each device has its own, so that the launch's device decides the address."""
+
+    @abstractmethod
+    def array_on(self, device: Device) -> Array:
+        """The memory on a device, whose context is current."""
+
+
+class Strided:
+    """An array that may have any strides. `strided` makes one."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: object) -> None:
+        self.array = array
+
+    def __repr__(self) -> str:
+        return f"strided({self.array!r})"
+
+
+def strided(array: object) -> Strided:
+    """Let a kernel have an array that is not contiguous. The kernel gets the address of its first element.
+
+    Its type, device and stream are still checked and used. Pass the strides as arguments of their own.
+
+    Args:
+        array: Any array that a kernel takes for a pointer.
+    """
+    return array if isinstance(array, Strided) else Strided(array)
+
+
+def not_on_gpu(where: str, vendor: str) -> BadValueError:
     return BadValueError(
-        f"the array is in {where} memory, not on an NVIDIA GPU", "copy it to the device first"
+        f"the array is in {where} memory, not on an {vendor} GPU", "copy it to the device first"
     )
 
 
@@ -54,6 +89,8 @@ def is_contiguous(shape: Sequence[int], strides: Sequence[int] | None, step: int
 
 def check_array(parameter: Parameter, array: Array) -> None:
     """Raise unless the kernel can use the array as this parameter."""
+    if array.is_handle and parameter.size:
+        raise BadTypeError("expected a GPU array, got a handle", "pass the array or its address")
     dtype = array.dtype
     if (
         dtype is not None
@@ -70,7 +107,7 @@ def check_array(parameter: Parameter, array: Array) -> None:
     if not array.contiguous:
         raise BadValueError(
             "the array is not contiguous in row-major order",
-            "make a contiguous copy, or pass its address if the kernel handles the strides",
+            "make a contiguous copy, or pass cudasnap.strided(array) if the kernel handles the strides",
         )
     if not (array.writable or parameter.const):
         raise BadValueError("the array is read-only", "declare the pointer const, or pass a writable copy")

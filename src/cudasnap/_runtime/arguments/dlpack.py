@@ -4,13 +4,14 @@ import ctypes
 import functools
 import math
 import struct
+import sys
 from typing import Any
 
 from cudasnap._runtime.arguments.arrays import Array, is_contiguous
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap.errors import BadValueError
 
-CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13  # DLDeviceType
+CPU = 1  # DLDeviceType. Each Driver has those of its own GPUs.
 
 _READ_ONLY, _COPIED = 1, 2  # flags
 # DLDataTypeCode. The first table's names take the number of bits.
@@ -19,13 +20,14 @@ _DTYPES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2", 14: "float8_e8m0fn
 
 _VERSIONED = struct.Struct("<I20xQ")  # DLManagedTensorVersioned, up to its DLTensor
 _TENSOR = struct.Struct("<Q8xiBBHQQQ")  # DLTensor
-# Views, whose lengths are only upper bounds: nothing is read until they are sliced or unpacked.
-_bytes_at = (ctypes.c_char * _TENSOR.size).from_address
+VERSIONED_TENSOR = struct.Struct("<I20xQQ8xiIQQQ")  # both at once, with the dtype as one number
+# The process's memory, indexed by address. Nothing is read until it is sliced or unpacked.
+MEMORY: Any = (ctypes.c_char * sys.maxsize).from_address(0)
 _int64s_at = (ctypes.c_int64 * (1 << 20)).from_address
 
 # Our own prototypes: setting argtypes on ctypes.pythonapi would change them for every other user.
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -41,10 +43,20 @@ def export(value: Any, stream: int | None) -> Array:
         if isinstance(error, BufferError):
             raise
         capsule = value.__dlpack__(stream=stream)
+    return read_capsule(value, capsule)
+
+
+def export_versioned(value: Any, stream: int) -> None:
+    """Raise what a producer raises when it is asked for DLPack 1, or ValueError if it gives another."""
+    capsule_pointer(value.__dlpack__(stream=stream, max_version=(1, 1), copy=False), b"dltensor_versioned")
+
+
+def read_capsule(value: object, capsule: object) -> Array:
+    """The array in a capsule that `value` exported."""
     name = _capsule_name(capsule)
-    tensor = _capsule_pointer(capsule, name)
+    tensor = capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
-        major, flags = _VERSIONED.unpack_from(_bytes_at(tensor))
+        major, flags = _VERSIONED.unpack_from(MEMORY, tensor)
         if major != 1:
             raise BadValueError(f"the array uses DLPack {major}, and only version 1 is supported")
         writable = not flags & (_READ_ONLY | _COPIED)
@@ -53,7 +65,7 @@ def export(value: Any, stream: int | None) -> Array:
         writable = not _is_read_only(value)
     else:
         raise BadValueError(f"__dlpack__ returned a capsule named {name!r}, not an unused tensor")
-    data, ndim, code, bits, lanes, shape_at, strides_at, offset = _TENSOR.unpack_from(_bytes_at(tensor))
+    data, ndim, code, bits, lanes, shape_at, strides_at, offset = _TENSOR.unpack_from(MEMORY, tensor)
     shape = _int64s_at(shape_at)[:ndim]
     contiguous = is_contiguous(shape, _int64s_at(strides_at)[:ndim] if strides_at else None, 1)
     nbytes = math.prod(shape) * bits * lanes // 8

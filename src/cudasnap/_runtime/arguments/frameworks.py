@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from cudasnap._runtime.arguments.arrays import Array, not_on_gpu
+from cudasnap._runtime.arguments.arrays import Array, Strided, not_on_gpu
 from cudasnap._runtime.arguments.fields import read_numpy_dtype
 from cudasnap._runtime.arguments.objects import is_instance
 from cudasnap._runtime.arguments.signals import raise_if_interruption
+from cudasnap._runtime.driver import AMD, NVIDIA
 from cudasnap.errors import BadValueError
 
 
@@ -18,6 +19,11 @@ class Framework(ABC):
     module: str
     array_class: str
     device_expression: str  # for the fast path: the device of `{array}`
+    is_contiguous_expression: str
+
+    @abstractmethod
+    def vendor(self) -> str:
+        """Whose GPUs this build of the framework uses."""
 
     @abstractmethod
     def read(self, array: Any) -> Array:
@@ -25,7 +31,7 @@ class Framework(ABC):
 
     @abstractmethod
     def guards(self, array: Any, is_typed: bool) -> list[str]:
-        """For the fast path: expressions that are true only if `{array}` is contiguous memory on a GPU.
+        """For the fast path: expressions that are true only if `{array}` is plain memory on a GPU.
 
         They are for arrays of this one's class, and of its dtype too if `is_typed`. They set `{address}`.
         """
@@ -43,12 +49,16 @@ class _Torch(Framework):
     module = "torch"
     array_class = "Tensor"
     device_expression = "{array}.get_device()"
+    is_contiguous_expression = "{array}.is_contiguous()"
+
+    def vendor(self) -> str:
+        return AMD if getattr(sys.modules.get("torch.version"), "hip", None) else NVIDIA
 
     def read(self, array: Any) -> Array:
         if str(array.layout) != "torch.strided" or array.is_nested:
             raise BadValueError("the tensor is sparse or nested", "pass a dense one")
         if not (array.is_cuda or (array.is_cpu and array.is_pinned())):
-            raise not_on_gpu("host" if array.is_cpu else array.device.type)
+            raise not_on_gpu("host" if array.is_cpu else array.device.type, self.vendor())
         if array.is_conj() or array.is_neg():
             raise BadValueError(
                 "the tensor is a lazily conjugated or negated view, so its memory holds other values",
@@ -76,12 +86,7 @@ class _Torch(Framework):
             has_memory = f"(({{address}} := {{array}}.data_ptr()) > {1 << 40} or {has_memory})"
         else:
             has_memory = f"({{address}} := {{array}}.data_ptr()) and {has_memory}"
-        guards = [
-            "{array}.is_cuda",
-            "not {array}.is_nested",
-            "{array}.is_contiguous()",
-            "not {array}.is_neg()",
-        ]
+        guards = ["{array}.is_cuda", "not {array}.is_nested", "not {array}.is_neg()"]
         if array.is_complex() or not is_typed:
             guards.append("not {array}.is_conj()")
         return [*guards, has_memory]
@@ -103,6 +108,10 @@ class _CuPy(Framework):
     module = "cupy"
     array_class = "ndarray"
     device_expression = "{array}.data.device_id"
+    is_contiguous_expression = "{array}.flags.c_contiguous"
+
+    def vendor(self) -> str:
+        return AMD if getattr(sys.modules.get("cupy.cuda.runtime"), "is_hip", False) else NVIDIA
 
     def read(self, array: Any) -> Array:
         dtype, fields = read_numpy_dtype(array.dtype)
@@ -112,7 +121,7 @@ class _CuPy(Framework):
         )
 
     def guards(self, array: Any, is_typed: bool) -> list[str]:
-        return ["{array}.flags.c_contiguous", "({address} := {array}.data.ptr)"]
+        return ["({address} := {array}.data.ptr)"]
 
     def is_in_use(self) -> bool:
         cuda = sys.modules.get("cupy.cuda")
@@ -132,8 +141,14 @@ class _CuPy(Framework):
 FRAMEWORKS = (_Torch(), _CuPy())
 
 
+def frameworks_in_use(vendor: str) -> list[Framework]:
+    return [each for each in FRAMEWORKS if each.is_in_use() and each.vendor() == vendor]
+
+
 def owner_of(value: object) -> Framework | None:
     """The framework whose array this is."""
+    if isinstance(value, Strided):
+        value = value.array
     for framework in FRAMEWORKS:
         if is_instance(value, framework.module, framework.array_class):
             return framework

@@ -6,31 +6,31 @@ from typing import Any
 from cudasnap._runtime.arguments.arrays import Array, is_contiguous, not_on_gpu
 from cudasnap._runtime.arguments.fields import VOID, fields_of_descr, read_numpy_dtype, read_typestr
 from cudasnap._runtime.arguments.objects import is_instance
-from cudasnap._runtime.contexts import ready_driver
+from cudasnap._runtime.driver import Driver
 from cudasnap.errors import BadValueError
 
 # A type string does not tell bfloat16 from a struct, or one 8-bit float from another.
 _VAGUE_DTYPES = {VOID, "float8"}
 
 
-def read_interface(value: Any) -> Array | None:
+def read_interface(value: Any, driver: Driver) -> Array | None:
     """The array that either interface describes, or None if the value has neither."""
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
-        return with_device(_describe(value, interface), otherwise_in="host or freed")
+        return with_device(_describe(value, interface), driver, otherwise_in="host or freed")
     if is_instance(value, "numpy", "generic"):
         return None  # a scalar, whose interface describes a temporary copy
     if (interface := getattr(value, "__array_interface__", None)) is not None:
         # It may be a view of pinned or managed memory, which only the driver knows.
-        return with_device(_describe(value, interface), otherwise_in="host")
+        return with_device(_describe(value, interface), driver, otherwise_in="host")
     return None
 
 
-def with_device(array: Array, otherwise_in: str) -> Array:
+def with_device(array: Array, driver: Driver, otherwise_in: str) -> Array:
     """The array with its device, if a kernel can reach it. `otherwise_in` names its memory if not."""
     if array.nbytes and array.address:
-        array.address, array.device = ready_driver().locate(array.address)
+        array.address, array.device = driver.locate(array.address)
         if not array.address:
-            raise not_on_gpu(otherwise_in)
+            raise not_on_gpu(otherwise_in, driver.vendor)
     return array
 
 

@@ -14,13 +14,17 @@ from cudasnap._runtime.arguments.fields import (
     numbers_fit,
     read_numpy_dtype,
 )
+from cudasnap._runtime.arguments.handles import read_tensor_map
 from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._signature.parameters import Parameter
 from cudasnap.errors import BadTypeError, BadValueError
 
+# What a struct is made of that stands for CUtensorMap, as kernels declare one to do without cuda.h.
+_OPAQUE_FIELDS = {"uint64", "uint8", "int8", "char"}
+
 
 @dataclass(slots=True)
-class _Data:
+class Data:
     """A value's bytes, and what it says that they hold."""
 
     content: bytes
@@ -30,7 +34,7 @@ class _Data:
 
 def pack_struct(parameter: Parameter, value: object) -> bytes:
     """The bytes of `value`, if it is plain bytes or has the parameter's fields."""
-    data = _read(parameter, value)
+    data = read_data(parameter, value)
     if len(data.content) != parameter.size:
         raise BadValueError(
             f"expected {parameter.size} bytes, got {len(data.content)}",
@@ -46,31 +50,35 @@ def pack_struct(parameter: Parameter, value: object) -> bytes:
     return data.content
 
 
-def _read(parameter: Parameter, value: Any) -> _Data:
+def read_data(parameter: Parameter, value: Any) -> Data:
     if isinstance(value, ctypes.Structure | ctypes.Union):
-        return _Data(bytes(value), VOID, fields_of_ctype(type(value)))
+        return Data(bytes(value), VOID, fields_of_ctype(type(value)))
     # numpy's buffers refuse some dtypes, such as 8-bit floats.
     if hasattr(value, "__array_interface__") and hasattr(value, "dtype"):
         return _read_numpy(value)
     try:
         view = memoryview(value)
     except TypeError:
+        if (tensor_map := read_tensor_map(value)) is not None:
+            if parameter.size != len(tensor_map) or not set(parameter.fields or ()) <= _OPAQUE_FIELDS:
+                raise BadTypeError("got a tensor map, and the parameter is not a CUtensorMap") from None
+            return Data(tensor_map, VOID)
         raise BadTypeError(
             f"expected a numpy or ctypes value of {parameter.size} bytes, got {describe_value(value)}"
         ) from None
     code = view.format.lstrip("@=<")
     if code in ("B", "c") and view.ndim:
-        return _Data(view.tobytes(), VOID)
+        return Data(view.tobytes(), VOID)
     if isinstance(value, ctypes.Array) and len(code) > 1:
-        return _Data(view.tobytes(), VOID, fields_of_ctype(type(value)))
-    return _Data(view.tobytes(), dtype_of_code(code, view.itemsize) if len(code) == 1 else code)
+        return Data(view.tobytes(), VOID, fields_of_ctype(type(value)))
+    return Data(view.tobytes(), dtype_of_code(code, view.itemsize) if len(code) == 1 else code)
 
 
-def _read_numpy(value: Any) -> _Data:
+def _read_numpy(value: Any) -> Data:
     if value.dtype.hasobject or not value.dtype.isnative:
         raise BadTypeError(f"expected plain data in this machine's byte order, got dtype {value.dtype}")
     dtype, fields = read_numpy_dtype(value.dtype)
     # An array of uint8 is plain bytes, but a single uint8 is a number.
     if dtype == "uint8" and value.ndim:
         dtype = VOID
-    return _Data(value.tobytes(), dtype, fields and fields * value.size)
+    return Data(value.tobytes(), dtype, fields and fields * value.size)

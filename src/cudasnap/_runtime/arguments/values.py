@@ -8,6 +8,7 @@ import struct
 from fractions import Fraction
 from typing import Any
 
+from cudasnap._runtime.arguments.handles import read_handle
 from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._runtime.arguments.structs import pack_struct
 from cudasnap._signature.parameters import Parameter
@@ -56,6 +57,8 @@ def _pack_number(dtype: str, size: int, given: object) -> bytes:
             raise BadValueError(f"{describe_value(value)} is too large for {dtype}") from None
     if size == 1 and dtype != "bool" and isinstance(value, bytes) and len(value) == 1:
         return value
+    if dtype == "uint64" and not isinstance(value, int):
+        value = read_handle(value)  # a texture or a surface is an unsigned long long
     if not isinstance(value, int):
         raise BadTypeError(
             f"expected {'a bool' if dtype == 'bool' else 'an integer'}, got {describe_value(given)}"
