@@ -112,7 +112,7 @@ def rows() -> Iterator[Row]:
             "cuda.core with its disk cache",
             OURS.format(source=repr(SAXPY)),
             cached,
-            (50, 50),
+            (100, 65),
             env,
         )
         work = "Import and an uncached small kernel"
