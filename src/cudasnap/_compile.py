@@ -93,7 +93,7 @@ def start(job: Job) -> Program | Miss:
         earlier = None
     if earlier is not None and repeat is not None and repeat.is_current():
         return earlier
-    request = _request_class(job)(job, arch, follows_device=follows_device)
+    request = _request_class(job)(job, arch, follows_device=follows_device, is_for_lookup=True)
 
     def make_and_remember(record: KernelRecord, cache_status: str) -> Program:
         program, repeat = _make_program(request, record, cache_status), None

@@ -20,7 +20,14 @@ from cudasnap._entry import (
 )
 from cudasnap._host import component_id
 from cudasnap._job import Job, bad_value, option_name
-from cudasnap._lookup import get_entry_for, given_entries, renew_entry, require_found, require_known
+from cudasnap._lookup import (
+    get_answer,
+    get_entry_for,
+    given_entries,
+    renew_entry,
+    require_found,
+    require_known,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -264,7 +271,16 @@ class Request:
         key: Everything but the headers that decides the result.
     """
 
-    def __init__(self, job: Job, arch: str, *, follows_device: bool, is_on_demand: bool = False) -> None:
+    def __init__(
+        self,
+        job: Job,
+        arch: str,
+        *,
+        follows_device: bool,
+        is_on_demand: bool = False,
+        is_for_lookup: bool = False,
+    ) -> None:
+        """`is_for_lookup` promises that `find_cached` is the first thing to be called."""
         self.job = job
         self.arch = arch
         self.follows_device = follows_device
@@ -273,6 +289,13 @@ class Request:
         self.has_debug_info = any(option_name(option) in _DEBUG_OPTIONS for option in job.options)
         self.kind = self._choose_kind()
         self._check_kind()
+        # A cached kernel that read no header is right whichever headers are installed, and they lie in more
+        # places than the compiler does. So for a source that names none, they are checked only on a miss.
+        self._skips_headers = is_for_lookup and self.kind is NVRTC and "include" not in job.source
+        self._bind_to_compiler()
+
+    def _bind_to_compiler(self) -> None:
+        job = self.job
         self.compiler = self._find_compiler()
         # Checked before the cache is read, so that a cached kernel does not hide the mistake.
         if job.auto_pch:
@@ -332,6 +355,14 @@ class Request:
         return self.key + encode("\0".join(["", "dirs", self.job.path or "", *self.include_dirs]))
 
     def find_cached(self) -> CacheLookup:
+        found = self._read_cache()
+        if self._skips_headers and (found.current is None or found.current.searches):
+            self._skips_headers = False
+            self._bind_to_compiler()
+            return self._read_cache()
+        return found
+
+    def _read_cache(self) -> CacheLookup:
         main = read_entry(KERNELS, self.key)
         if not isinstance(main, Entry):
             return CacheLookup(self.key, main)
@@ -381,6 +412,8 @@ class Request:
     def _get_entry(self, action: str) -> Entry:
         """The snapshot's entry, if it has all that is needed to "compile" with the library or "load" it."""
         job, library = self.job, component_id("library", self.kind.name)
+        if job.snapshot is None and self._skips_headers:
+            return get_answer(library, job.cuda, self._overrides())[0]
         if job.snapshot is None:
             return get_entry_for(action, self.kind.name, job.cuda, self._overrides())
         from cudasnap._get_snapshot import given_entry

@@ -11,7 +11,7 @@ from cudasnap._entry import ALL, Answers
 from cudasnap._get_snapshot import snapshot_of
 from cudasnap._host import Host
 from cudasnap._snapshot.fresh import discover_entry
-from support import skeletons
+from support import skeletons, wheels
 from support.machine import Machine, lookup_was_hit
 
 PARTS = ["nvrtc", "runtime", "cccl", "crt", "nvcc", "nvvm", "nvjitlink", "nccl", "cublas"]
@@ -49,6 +49,15 @@ def test_a_lookup_that_the_wheels_answer_does_not_touch_path_or_the_systems_tool
         assert not [path for path in touched if path.startswith((mount, str(toolkit)))], call
         # With no framework to name the major, any library could.
         assert any("libcublas" in path for path in touched) != has_torch
+
+
+def test_a_cached_kernel_looks_for_other_headers_only_if_it_read_some(machine):
+    machine.use(*wheels.CU130)
+    machine.env["PATH"] = mount = str(machine.base / "mount/bin")
+    for body, reads_headers in (("int x;", False), ("int64_t x;", True)):
+        call = f"compile('__global__ void k() {{ {body} }}', arch=80)"
+        machine.run(f"cudasnap.{call}")
+        assert (mount in paths_touched(machine, call)) == reads_headers
 
 
 def test_a_later_question_checks_the_rest(machine):
@@ -178,7 +187,7 @@ def answer(entry, question):
         return entry.records["compilers"].get(library)
     if question == Answers.INCLUDE_DIRS:
         return answers.get_path(question), answers.get_include_dirs()
-    return answers.get_path(question), answers.get_warning(question)
+    return answers.get_path(question), answers.get_warning(question), str(answers.get_error(question))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CUDASNAP_TEST_SEEDS", 12))))

@@ -28,7 +28,7 @@ class Footprint:
         for found, paths in other.after.items():
             self.after[found] |= paths
 
-    def paths_for(self, components: frozenset[str] | None, *, first_wins: bool) -> set[str]:
+    def paths_for(self, components: frozenset[str] | None, *, first_wins: bool = False) -> set[str]:
         """The paths that bear on some components, or for None on any.
 
         With `first_wins`, no candidate that is found after a component's first can matter.

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping
 from cudasnap._catalog.index import WHEEL_NAMES
 from cudasnap._catalog.locations import FRAMEWORKS, FrameworkSpec
 from cudasnap._catalog.packages import TOOLKIT_WHEEL
-from cudasnap._discovery.footprint import Footprint
 from cudasnap._discovery.metadata import declared_requirements
 from cudasnap._discovery.package_records import PackageRecord, installed_wheels
 from cudasnap._discovery.probe import Probe
 from cudasnap._selection.findings import InstalledFramework, Need
 
 
-def installed_frameworks(probe: Probe) -> tuple[InstalledFramework, ...]:
-    return tuple(each for spec in FRAMEWORKS for each in _builds(probe, spec))
+def installed_frameworks(probe: Probe, aside: Probe) -> tuple[InstalledFramework, ...]:
+    """Their requirements are read through `aside`, since those are reported and change no choice."""
+    return tuple(each for spec in FRAMEWORKS for each in _builds(probe, aside, spec))
 
 
-def _builds(probe: Probe, spec: FrameworkSpec) -> Iterator[InstalledFramework]:
+def _builds(probe: Probe, aside: Probe, spec: FrameworkSpec) -> Iterator[InstalledFramework]:
     """Only the first copy on sys.path counts, since that is the one that `import` gives."""
     for site in probe.host.sites:
         names = probe.files.listdir(site)
@@ -41,7 +41,6 @@ def _builds(probe: Probe, spec: FrameworkSpec) -> Iterator[InstalledFramework]:
             if record is None:
                 yield InstalledFramework(spec.name, major)
             else:
-                aside = probe.noting_in(Footprint())  # its requirements are reported, and change no choice
                 needs = _needs(aside, spec, os.path.join(site, record[0]), installed_wheels(probe))
                 yield InstalledFramework(spec.name, major, record["version"], tuple(dict.fromkeys(needs)))
         return

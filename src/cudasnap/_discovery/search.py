@@ -59,12 +59,14 @@ class Footprints:
         sources: One for each source in use, in their order.
         frameworks: That of the search for frameworks.
         driver: That of the search for the driver's libraries.
+        problems: What was read only to report a problem, such as a wheel's RECORD.
     """
 
     def __init__(self) -> None:
         self.sources: list[Footprint] = []
         self.frameworks = Footprint()
         self.driver = Footprint()
+        self.problems = Footprint()
 
 
 def search(probe: Probe, footprints: Footprints | None = None) -> Findings:
@@ -95,10 +97,13 @@ def _sources_in_use(variable: str) -> list[str]:
 
 
 def _tasks(probe: Probe, sources: Iterable[str], footprints: Footprints) -> Iterator[_Task]:
+    aside = probe.noting_in(footprints.problems)
     for position, source in enumerate(sources, _FIRST_POSITION + 1):
         footprints.sources.append(footprint := Footprint())
         view = probe.noting_in(footprint)
-        yield _Task(source, partial(_search_source, view, source, position), (position, 0), _OTHER_SPECS)
+        yield _Task(
+            source, partial(_search_source, view, aside, source, position), (position, 0), _OTHER_SPECS
+        )
     if paths := overridden(probe.host.variables):
         # An override can set the major and bring companions, but only one of the driver changes the driver.
         specs = (*_OTHER_SPECS, *(spec for spec in _DRIVER_SPECS if spec in paths))
@@ -109,10 +114,13 @@ def _tasks(probe: Probe, sources: Iterable[str], footprints: Footprints) -> Iter
         view = probe.noting_in(footprints.driver) if kind == "library" else probe
         yield _Task("driver", partial(_search_driver, view, specs), (_LAST_POSITION, 0), specs)
     view = probe.noting_in(footprints.frameworks)
-    yield _Task("framework", partial(_search_frameworks, view), (_LAST_POSITION, 0), hides_framework=True)
+    yield _Task(
+        "framework", partial(_search_frameworks, view, aside), (_LAST_POSITION, 0), hides_framework=True
+    )
 
 
-def _search_source(probe: Probe, source: str, position: int) -> Findings:
+def _search_source(probe: Probe, aside: Probe, source: str, position: int) -> Findings:
+    """`aside` is for the reads that change no choice."""
     found: list[Candidate] = []
     done: set[Place] = set()
     try:
@@ -124,8 +132,7 @@ def _search_source(probe: Probe, source: str, position: int) -> Findings:
         if source != "wheel":
             return Findings(tuple(found))
         wheels = {name: record.version for name, record in installed_wheels(probe).items()}
-        lost = lost_files(probe.noting_in(Footprint()), found)  # they are reported, and change no choice
-        return Findings(tuple(found), wheels=wheels, lost_files=tuple(lost))
+        return Findings(tuple(found), wheels=wheels, lost_files=tuple(lost_files(aside, found)))
     except OSError as error:
         # The places that are done outrank the one that failed, so their candidates still count.
         return Findings(tuple(found), gaps=(Gap(_read_failed(error), (position, len(done)), _OTHER_SPECS),))
@@ -153,8 +160,8 @@ def _search_driver(probe: Probe, specs: tuple[Spec, ...]) -> Findings:
     return Findings(tuple(found), gaps=tuple(gaps))
 
 
-def _search_frameworks(probe: Probe) -> Findings:
-    return Findings(frameworks=installed_frameworks(probe))
+def _search_frameworks(probe: Probe, aside: Probe) -> Findings:
+    return Findings(frameworks=installed_frameworks(probe, aside))
 
 
 def _with_old_hiprtc(found: list[Candidate]) -> list[Candidate]:

@@ -112,6 +112,11 @@ class Reasoning(msgspec.Struct, frozen=True):
         return is_only_major and self.major is not None and driver_runs(self.driver, self.major)
 
 
+def has_references(component: str) -> bool:
+    """Whether its rules refer to another component."""
+    return component in _REFERS_TO
+
+
 def _with_references(components: list[str]) -> frozenset[str]:
     for component in components:
         components += [each for each in _REFERS_TO.get(component, ()) if each not in components]

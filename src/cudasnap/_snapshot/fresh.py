@@ -32,7 +32,7 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
             fingerprint = probe.reads.fingerprint
             # An override's files are not in any footprint, even where it names nothing that can be used.
             if not overridden(host.variables):
-                found = (component.id for component in snapshot.components)
+                found = [component.id for component in snapshot.components]
                 answers.stamps = stamps_by_question(found, reasoning, footprints, fingerprint)
             return snapshot_entry(key, fingerprint, snapshot, answers), None
         reason_not_to_store = f"{changed} kept changing"
