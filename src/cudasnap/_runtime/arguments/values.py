@@ -5,7 +5,6 @@ import enum
 import math
 import numbers
 import struct
-from fractions import Fraction
 from typing import Any
 
 from cudasnap._runtime.arguments.handles import read_handle
@@ -82,7 +81,7 @@ def _float_bits(value: float, exponent_bits: int, fraction_bits: int) -> int:
     least = 2 - (1 << (exponent_bits - 1))
     exponent = max(math.frexp(value)[1] - 1, least)
     # The significand's leading bit, and any carry from rounding, add to the exponent.
-    significand = round(Fraction(abs(value)) * Fraction(2) ** (fraction_bits - exponent))
+    significand = round(math.ldexp(abs(value), fraction_bits - exponent))  # scaling by two is exact
     bits = ((exponent - least) << fraction_bits) + significand
     if bits >= infinity:
         raise OverflowError
