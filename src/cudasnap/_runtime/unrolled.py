@@ -32,7 +32,7 @@ from cudasnap.errors import ExplainedError
 _TEMPLATE = """
 def launch({positional}*extra, {keywords}, **others):
     if {same_types} and not extra and not others:
-        taken = previous = None
+        taken = {previous}None
         try:
             if not ({guards}):
                 raise GuardFailed
@@ -49,8 +49,7 @@ def launch({positional}*extra, {keywords}, **others):
                 return
         finally:
             try:
-                if previous is not None:
-                    set_context(previous)
+                {switch_back}
             finally:
                 if taken is not None:
                     return_frame(taken)
@@ -100,7 +99,9 @@ def unroll(
         same_types=" and ".join(f"type({name}) is {writer.bind(type(by_name[name]))}" for name in by_name),
         guards=" and ".join(writer.guards) or "True",
         values=", ".join(writer.values),
-        kernel=f"{kernel}.c_handle",
+        kernel=writer.handle,
+        previous="previous = " if writer.may_switch_context else "",
+        switch_back="if previous is not None: set_context(previous)" if writer.may_switch_context else "pass",
         arguments=", ".join(names),
         options="{" + ", ".join(f"{name!r}: {name}" for name in options) + "}",
     )
@@ -156,6 +157,8 @@ class _Writer:
         self.guards: list[str] = []
         self.values: list[str] = []
         self.layout = ""
+        self.handle = "kernel.c_handle"
+        self.may_switch_context = False
         self._kernels = launcher.kernels
         self._driver = launcher.driver
         self._framework: Framework | None = None
@@ -256,7 +259,9 @@ class _Writer:
     def _launch_in_any_context(self, options: dict[str, Any], device: str | None) -> str:
         """Any context can run this kernel, and the driver reads the current one itself."""
         self._stream = self._given_stream(options) or self._current_stream(device)
-        return self.bind(next(iter(self._kernels.values())))
+        kernel = next(iter(self._kernels.values()))
+        self.handle = self.bind(kernel.c_handle)
+        return self.bind(kernel)
 
     def _launch_in_chosen_context(self, options: dict[str, Any]) -> None:
         """Choose the device as `place` does, and switch to its primary context unless it is current."""
@@ -277,6 +282,7 @@ class _Writer:
         self.guards += [f"{claim} == here" for claim in self._device_claims]
         self.guards += [f"({claim} == here or {claim} is None)" for claim in self._optional_claims]
         self.guards.append(f"(kernel := {self.bind(self._kernels.get)}(here))")
+        self.may_switch_context = True
         # Setting `previous` makes the code switch back, whatever happens next.
         self.guards.append(
             f"(current == here or (context := {self.bind(driver.primary_contexts.get)}(here))"
