@@ -161,3 +161,10 @@ def test_a_loaded_binarys_variable_takes_only_bytes(gpu):
             taps.write(values)
     taps.write(TAPS.view("u1"))
     assert (taps.type, bytes(taps.read())) == (None, TAPS.tobytes())
+
+
+def test_the_extents_of_what_a_variable_points_to_are_not_its_own(gpu):
+    source = "__device__ float (*rows)[4], (*tables[2])[4]; __device__ int (*handlers[3])(int);"
+    shapes = {"rows": (), "tables": (2,), "handlers": (3,)}
+    program = gpu.with_variables(source, [], shapes)
+    assert {name: program.variable(name).read().shape for name in shapes} == shapes

@@ -108,7 +108,12 @@ def _ask_compiler(program: "Program", name: str) -> Declaration | None:
     spelling = re.fullmatch(r"__cs_whole<(.*)>\*", whole.type)
     if not element.size or spelling is None:  # as for `extern int table[];`
         return None
-    extents = re.search(r"(?:\[\d+\])*$", spelling[1])
+    # The extents of an array of pointers to arrays or functions are inside: `float (*[2])[4]` has two.
+    is_nested = element.fields == ("pointer",) and "(*" in spelling[1]
+    ending = r"(?=\))" if is_nested else "$"
+    start = spelling[1].index("(*") if is_nested else 0
+    extents = re.compile(rf"(?:\[\d+\])*{ending}").search(spelling[1], start)
     assert extents is not None
-    element = replace(element, pointer=False, type=spelling[1][: extents.start()].strip())
+    without_extents = spelling[1][: extents.start()] + spelling[1][extents.end() :]
+    element = replace(element, pointer=False, type=without_extents.strip())
     return Declaration(spelling[1], element, tuple(map(int, re.findall(r"\d+", extents[0]))))
