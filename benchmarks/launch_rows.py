@@ -30,6 +30,7 @@ WORK = [
 # Each should cost less than four times the plain launch with addresses.
 ADDRESSES = OURS.format("address")
 SLOW_PATHS = "from a thread with no current context", "with a cluster", "on another device"
+WITH_CUB = f"#include <cub/block/block_reduce.cuh>\n{SOURCE}"
 FIRST_LAUNCH = f"""
 import cudasnap
 cudasnap.compile({SOURCE!r})["add"](0, 0, 0, 0, grid=4, block=256)
@@ -62,6 +63,8 @@ def rows() -> Iterator[Row]:
         pairs = [*in_new_process("measure_slow_paths", "90"), *in_new_process("measure_slow_paths", "90,90")]
         for work, pair in zip(SLOW_PATHS, pairs, strict=True):
             yield Row(f"Launch with raw addresses, {work}", "our plain launch", *pair, 0.25)
+        (pair,) = in_new_process("measure_repeat", "90")
+        yield Row("The same `compile(...)[name]` again, with cub", "our launch of torch tensors", *pair, 0.05)
         # cuda.core does not look on PYTHONPATH, so this row uses this environment's own NVRTC.
         yield from fresh_rows(
             "Import, a cached kernel and its first launch, with no `arch`",
@@ -95,6 +98,20 @@ def measure_slow_paths() -> list[tuple[float, float]]:
         elsewhere()  # the kernel starts as one that has only been launched with a context
         no_context = interleaved(lambda: pool.submit(elsewhere).result(), timer(), 31)
     return [no_context, interleaved(timer("cluster=2"), timer(), 31)]
+
+
+def measure_repeat() -> list[tuple[float, float]]:
+    import numpy
+    from launch import rig
+
+    import cudasnap
+
+    memory = rig.Rig().array(numpy.zeros(1024, "f4"))
+    rig.torch_on_stand_in()
+    scope = {"cudasnap": cudasnap, "source": WITH_CUB, "tensor": rig.tensor_at(memory.host, memory.address)}
+    scope["kernel"] = cudasnap.compile(WITH_CUB, "add")["add"]
+    again = per_call('cudasnap.compile(source, "add")["add"]', scope)
+    return [interleaved(again, per_call(OURS.format("tensor"), scope), 31)]
 
 
 def measure() -> list[tuple[float, float]]:

@@ -4,7 +4,7 @@ import _thread
 import os
 import sys
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing `typing` for this name would cost several times a whole cached lookup.
 TYPE_CHECKING = False

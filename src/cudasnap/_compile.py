@@ -211,7 +211,8 @@ def _current_capability(job: Job) -> tuple[int, int] | str:
 
 
 def _needs_arch(message: str, example: str) -> Exception:
-    from cudasnap.errors import ArgumentHint, CompileError
+    from cudasnap._kernel_errors import ArgumentHint
+    from cudasnap.errors import CompileError
 
     return CompileError(message, ArgumentHint("pass one such as ", "arch", example, ", or set CUDASNAP_ARCH"))
 

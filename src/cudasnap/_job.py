@@ -175,7 +175,7 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     for option in rest:
         name = option_name(option)
         if name in _REPLACED_OPTIONS:
-            from cudasnap.errors import ArgumentHint
+            from cudasnap._kernel_errors import ArgumentHint
 
             hint = ArgumentHint("pass ", *_REPLACED_OPTIONS[name], " instead")
             raise bad_value(f"the option {option} is not accepted", hint)

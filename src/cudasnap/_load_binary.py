@@ -7,8 +7,9 @@ from cudasnap._binary.fatbin import Image, read_fatbin
 from cudasnap._binary.ptx import read_ptx_file
 from cudasnap._entry import digest, encode
 from cudasnap._job import read_binary
+from cudasnap._kernel_errors import BadTypeError
 from cudasnap._program import Origin, Program, Symbol
-from cudasnap.errors import BadTypeError, BadValueError, LaunchError
+from cudasnap.errors import BadValueError, LaunchError
 
 _LOADED = "miss: it was loaded, and not compiled"
 _OUTPUTS = {formats.CUBIN: "binary", formats.PTX: "ptx"}

@@ -233,7 +233,8 @@ class Program:
         if symbol.lowered in self._entries or self._find_symbol(symbol.lowered):
             return self, symbol  # only its signature was missing
         if variables := other._variables.get(symbol.lowered):
-            from cudasnap.errors import ArgumentHint, CompileError
+            from cudasnap._kernel_errors import ArgumentHint
+            from cudasnap.errors import CompileError
 
             raise CompileError(
                 f"{name} uses {', '.join(variables)}, and compiled on demand it would get a second copy",
@@ -243,7 +244,7 @@ class Program:
         return other, symbol
 
     def _unknown_kernel(self, name: str) -> KeyError:
-        from cudasnap.errors import UnknownKernelError
+        from cudasnap._kernel_errors import UnknownKernelError
 
         hint = f"it has {', '.join(self) or 'none'}"
         if "<" in name:

@@ -445,7 +445,7 @@ class Request:
                 f"{job.compiler or kind} is not for {self.arch}", "choose an sm_ target, or HIPRTC"
             )
         if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind_of_target(self.arch):
-            from cudasnap.errors import ArgumentHint
+            from cudasnap._kernel_errors import ArgumentHint
 
             raise bad_value(
                 f"{job.rtc_path} is {named}, which cannot compile for {self.arch}",

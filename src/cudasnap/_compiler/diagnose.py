@@ -7,9 +7,10 @@ from cudasnap import _lookup
 from cudasnap._compiler.backends.interface import Backend, Tool
 from cudasnap._compiler.hints import find_hint, use_nvcc
 from cudasnap._compiler.workers.protocol import LibraryInfo
+from cudasnap._kernel_errors import ArgumentHint, UnknownKernelError
 from cudasnap._request import NVRTC
 from cudasnap._signature.names import find_kernels
-from cudasnap.errors import ArgumentHint, CompileError, CudaSnapError, UnknownKernelError
+from cudasnap.errors import CompileError, CudaSnapError
 
 _C_HEADER = re.compile(
     r"(assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|pthread|signal"

@@ -4,10 +4,10 @@ import os
 import re
 
 from cudasnap._binary.formats import target_number
+from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._request import NVRTC, Request
 from cudasnap._signature.demangle import spell
 from cudasnap._signature.names import without_comments
-from cudasnap.errors import ArgumentHint
 
 _UNKNOWN_OPTION = r"nvrtc: error: unrecognized option (\S+)"
 # nvcc's options that NVRTC has no use for, with the reason.

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from cudasnap._binary import formats
 from cudasnap._binary.ptx import list_variables
+from cudasnap._kernel_errors import BadTypeError, UnknownKernelError
 from cudasnap._signature.decode import read_signature
 from cudasnap._signature.demangle import read_function
 from cudasnap._signature.parameters import Parameter
 from cudasnap._signature.probe import PREFIX
-from cudasnap.errors import BadTypeError, CompileError, LaunchError, UnknownKernelError
+from cudasnap.errors import CompileError, LaunchError
 
 if TYPE_CHECKING:
     from cudasnap import Program

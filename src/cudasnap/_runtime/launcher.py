@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cudasnap._kernel_errors import BadTypeError
 from cudasnap._runtime import frame, streams
 from cudasnap._runtime.arguments.arrays import Array
 from cudasnap._runtime.arguments.frameworks import owner_of
@@ -20,7 +21,7 @@ from cudasnap._runtime.readiness import make_ready
 from cudasnap._runtime.shape import Shape, admit_shape, read_shape, too_many_blocks
 from cudasnap._runtime.vendors import vendor_of
 from cudasnap._signature.parameters import Signature
-from cudasnap.errors import BadTypeError, LaunchError
+from cudasnap.errors import LaunchError
 
 if TYPE_CHECKING:
     from cudasnap import Program

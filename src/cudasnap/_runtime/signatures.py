@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from cudasnap._kernel_errors import UnknownKernelError
 from cudasnap._signature.decode import read_signature
 from cudasnap._signature.demangle import has_only_builtins
 from cudasnap._signature.parameters import Signature
-from cudasnap.errors import UnknownKernelError
 
 if TYPE_CHECKING:
     from cudasnap import Program

@@ -14,11 +14,12 @@ from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, LinkTask
 from cudasnap._entry import Fingerprint, digest
+from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._link_request import LinkInput, LinkRequest
 from cudasnap._request import KernelRecord
 from cudasnap._signature.demangle import spell
 from cudasnap._store.reads import FileReads
-from cudasnap.errors import ArgumentHint, BadValueError, CompileError
+from cudasnap.errors import BadValueError, CompileError
 
 # The values of nvJitLinkInputType.
 _INPUT_TYPES = {

@@ -3,8 +3,9 @@
 from cudasnap._binary.formats import target_number
 from cudasnap._compiler.backends.interface import Target
 from cudasnap._compiler.workers.protocol import LibraryInfo
+from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._request import NVRTC, Request
-from cudasnap.errors import ArgumentHint, CompileError
+from cudasnap.errors import CompileError
 
 _SUFFIXES = "the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+"
 
