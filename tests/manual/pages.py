@@ -8,12 +8,7 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (PROJECT / "docs").glob("*.md"))]
 
-# The pages whose blocks are not run yet. Add none.
-NOT_COVERED = [
-    "docs/launch.md",
-]
-
-MARKS = ("not run", "run by", "file", "needs", "continues", "fails")
+MARKS = ("not run", "run by", "copy of", "file", "needs", "continues", "fails")
 RUNNABLE = ("python", "sh", "console")
 NOT_CODE = ("text", "json", "mermaid")
 
@@ -32,7 +27,7 @@ class Block:
 
     @property
     def is_run_here(self):
-        return self.language in RUNNABLE and not self.marks.keys() & {"not run", "run by", "file"}
+        return self.language in RUNNABLE and not self.marks.keys() & {"not run", "run by", "copy of", "file"}
 
     @property
     def needs(self):

@@ -6,11 +6,9 @@ from manual import pages
 from manual.pages import Block
 from manual.reader import Reader
 
-COVERED = [page for page in pages.PAGES if page not in pages.NOT_COVERED]
-
 
 def with_examples():
-    for page in COVERED:
+    for page in pages.PAGES:
         blocks = [block for block in pages.blocks_of(page) if block.is_run_here or "file" in block.marks]
         uses_torch = any("import torch" in block.text for block in blocks)
         if blocks:
@@ -33,13 +31,16 @@ def test_a_reader_can_follow_the_page(reader, page):
         reader.follow(block)
 
 
-@pytest.mark.parametrize("page", COVERED)
+@pytest.mark.parametrize("page", pages.PAGES)
 def test_each_block_is_run_or_says_why_not(page):
     for block in pages.blocks_of(page):
         marks = block.marks
         assert marks.keys() <= set(pages.MARKS) and block.needs <= {"GPU", "nvcc"}, block.where
         if "run by" in marks:
             assert page in pages.read(marks["run by"]), f"{block.where}: that test does not name the page"
+        elif "copy of" in marks:
+            assert marks["copy of"].startswith("examples/"), block.where
+            assert pages.read(marks["copy of"]).partition('"""\n\n')[2] == block.text, block.where
         elif not (block.is_run_here or block.language in pages.NOT_CODE):
             assert marks.get("file") or marks.get("not run"), f"{block.where} needs a mark"
 
