@@ -68,7 +68,8 @@ def python_page() -> Iterator[str]:
 
 def members_of(cls: type) -> Iterator[str]:
     for name, member in vars(cls).items():
-        if name.startswith("_") and name != "__getitem__":
+        # `Variable.array_on` is for the launcher.
+        if (name.startswith("_") and name != "__getitem__") or name == "array_on":
             continue
         if isinstance(member, property):
             yield from (f"#### {cls.__name__}.{name}", *docstring_of(member))
