@@ -42,6 +42,11 @@ def _own_files(request: Request, record: KernelRecord) -> Fingerprint:
     """The part of a result's fingerprint that is not the toolkit's or the system's, and the compiler."""
     job = request.job
     own_dirs = [*job.include_dirs, *([os.path.dirname(job.path)] if job.path else [])]
+    # These are in the host compiler's list with the system's, but the user has put them there.
+    named = " ".join([*job.options, *(os.environ.get(name, "") for name in request.kind.variables)])
+    own_dirs += [
+        each for each in record.implicit_dirs if not os.path.isabs(each) or each.rstrip(os.sep) in named
+    ]
     other_dirs = [each for each in (*record.include_dirs, *record.implicit_dirs) if each not in own_dirs]
     # A directory of the user's may lie inside the toolkit's, or above it, as a project's holds its venv.
     inner_dirs = _with_separator([each for each in own_dirs if each.startswith(_with_separator(other_dirs))])

@@ -85,3 +85,16 @@ def test_an_edit_in_the_toolkit_is_noticed_by_the_next_full_check(project):
         result.append(value())
     """
     assert project.run(code) == [107, 108]
+
+
+@pytest.mark.parametrize("way", ["CPATH", "-isystem"])
+def test_a_header_that_nvcc_finds_through_the_host_compiler_is_the_users_too(nvcc, way):
+    header = skeletons.write(nvcc.cwd / "mine/n.h", "#define N 101\n")
+    options = [way, str(header.parent)] if way == "-isystem" else []
+    code = f"""{REPEATED}
+        source = '#include <n.h>\\n__global__ void k(int* x) {{ *x = N; }}'
+        result = [value(source=source, compiler="nvcc", options={options})]
+        pathlib.Path("mine/n.h").write_text("#define N 102\\n")
+        result.append(value(source=source, compiler="nvcc", options={options}))
+    """
+    assert nvcc.run(code, env={} if options else {way: header.parent}) == [101, 102]
