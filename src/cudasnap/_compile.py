@@ -99,6 +99,8 @@ def start(job: Job) -> Program | Miss:
         program, repeat = _make_program(request, record, cache_status), None
         if earlier is not None and _is_same_code(earlier, program):
             program._kernels, program._on_gpu = earlier._kernels, earlier._on_gpu
+            # On another GPU, too, its variables must be those of the binary that the shared kernels run.
+            program._by_capability = earlier._by_capability
             # With CUDASNAP_DEBUG, each call reads the cache and says what it found.
             if cache_status == HIT and not is_debugging():
                 from cudasnap._repeat import Repeat

@@ -168,3 +168,19 @@ def test_the_extents_of_what_a_variable_points_to_are_not_its_own(gpu):
     shapes = {"rows": (), "tables": (2,), "handlers": (3,)}
     program = gpu.with_variables(source, [], shapes)
     assert {name: program.variable(name).read().shape for name in shapes} == shapes
+
+
+def test_a_repeated_compile_keeps_one_variable_on_another_gpu_after_a_header_is_edited(gpu, tmp_path):
+    gpu.need_two()
+    header = tmp_path / "gain.h"
+    header.write_text("__device__ int gain;")
+    source = f'#include "{header}"\nextern "C" __global__ void get(int* out) {{ *out = gain; }}'
+    first, second = (cudasnap.compile(source, options=["-lineinfo"]) for _ in range(2))
+    gpu.with_variables(source, ["get"], ["gain"], first)
+    assert first["get"] is second["get"]
+    header.write_text("__device__ int gain = 1;")
+    out, loads = gpu.array([0], "i4", device=1), gpu.counter("loads")
+    before = loads.value
+    second.variable("gain").write(7, device=1)
+    second["get"](out, **ONE)
+    assert (out.get(), loads.value - before) == ([7], 1)  # a second module would have its own copy
