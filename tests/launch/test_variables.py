@@ -153,6 +153,16 @@ def test_a_linked_programs_variable_has_the_type_of_its_definition(gpu, form):
     assert (program.variable("table").type, out.get()) == ("short[2]", [2])
 
 
+@pytest.mark.parametrize("form", [{"options": ["-dc"]}, {"output": "ltoir"}], ids=str)
+def test_static_variables_of_one_name_in_a_linked_program_are_refused(gpu, form):
+    header = "static __device__ int own; template <class T> __device__ T common;"
+    sources = [f"{header} __global__ void {name}() {{ own += common<int>++; }}" for name in ("one", "two")]
+    linked = cudasnap.link([cudasnap.compile(source, **form) for source in sources])
+    with pytest.raises(KeyError, match=r"2 variables named 'own', since each linked .*\nhint: .*extern"):
+        linked.variable("own")
+    assert linked.variable("common<int>").type == "int"
+
+
 def test_a_loaded_binarys_variable_takes_only_bytes(gpu):
     loaded = cudasnap.load(cudasnap.compile(SOURCE).binary)
     taps = gpu.with_variables(SOURCE, KERNELS, VARIABLES, loaded).variable("filter::taps")

@@ -65,7 +65,7 @@ def find_declaration(program: "Program", name: str) -> Declaration:
 def find_lowered_name(program: "Program", name: str) -> str:
     """A variable's name in a cubin, PTX or AMD's code object, given that or its C++ name."""
     if formats.format_of(program.binary) == formats.PTX:
-        symbols = list_variables(program.binary)
+        symbols = list(dict.fromkeys(list_variables(program.binary)))
     else:
         from cudasnap._binary.elf import ElfFile
 
@@ -74,7 +74,9 @@ def find_lowered_name(program: "Program", name: str) -> str:
     wanted = "".join(name.split()).removeprefix("::")
     matches = [lowered for lowered, spelt in names.items() if "".join(spelt.split()) == wanted]
     if len(matches) == 1 or wanted in names:
-        return wanted if wanted in names else matches[0]
+        lowered = wanted if wanted in names else matches[0]
+        _refuse_namesakes(name, lowered, symbols)
+        return lowered
     if matches:
         raise UnknownKernelError(
             f"the program has {len(matches)} variables named {name!r}", f"choose one of {', '.join(matches)}"
@@ -84,6 +86,16 @@ def find_lowered_name(program: "Program", name: str) -> str:
         f"the program has no variable named {name!r}",
         f"it has {', '.join(listed) or 'none'}; a static or const one is left out unless a kernel needs it",
     )
+
+
+def _refuse_namesakes(name: str, lowered: str, symbols: list[str]) -> None:
+    """Linked sources each keep their static variables. LTO ends a repeated name in `$` and a number."""
+    count = sum(lowered in (each, re.sub(r"\$\d+$", "", each)) for each in symbols)
+    if count > 1:
+        raise UnknownKernelError(
+            f"the program has {count} variables named {name!r}, since each linked source has its own",
+            "give them different names, or define one without static and declare it extern in the others",
+        )
 
 
 def _cxx_name(lowered: str) -> str:
