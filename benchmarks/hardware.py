@@ -4,6 +4,9 @@ Run `python benchmarks/hardware.py` in an environment that has those three and a
 the GPU is idle before each batch, so that no launch waits for room in the driver's queue.
 """
 
+import tempfile
+from unittest import mock
+
 import cuda.core
 import cupy
 import numpy
@@ -32,6 +35,12 @@ WORK = [
 ]
 
 
+def torchs_kernel():
+    """torch compiles only with a CUDA_HOME, which wheels do not give. This source needs nothing there."""
+    with tempfile.TemporaryDirectory() as empty, mock.patch("torch.utils.cpp_extension.CUDA_HOME", empty):
+        return torch.cuda._compile_kernel(SOURCE, "add")
+
+
 def main() -> None:
     tensor, device = torch.zeros(1024, device="cuda"), cuda.core.Device()
     device.set_current()
@@ -39,7 +48,7 @@ def main() -> None:
     scope = {
         **vars(cuda.core),
         "kernel": program["add"],
-        "torchs": torch.cuda._compile_kernel(SOURCE, "add"),
+        "torchs": torchs_kernel(),
         "cupys": cupy.RawKernel(SOURCE, "add"),
         "cores": cuda.core.ObjectCode.from_cubin(program.binary).get_kernel("add"),
         "stream": device.default_stream,

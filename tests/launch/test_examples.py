@@ -44,3 +44,20 @@ def on_cpu_tensors(gpu, text, monkeypatch):
     monkeypatch.setattr(gpu.counter("eager"), "value", 1)
     # The default back end would spend a minute on C++ for the CPU. This one traces all the same.
     return text.replace('"cuda"', '"cpu"').replace("fullgraph=True", 'fullgraph=True, backend="aot_eager"')
+
+
+@pytest.mark.torch
+def test_the_benchmark_builds_torchs_kernel_with_no_cuda_home(gpu_machine):
+    code = f"""
+        import sys, types, torch, torch.cuda._utils
+        sys.path.append({str(EXAMPLES.parent / "benchmarks")!r})
+        sys.modules.setdefault("cupy", types.ModuleType("cupy"))
+        import hardware
+        # What a CUDA build of torch would have, up to loading the binary.
+        cudasnap.load_library("nvrtc", cuda="12")
+        torch.version.cuda, torch.cuda.current_device = "12.9", lambda: 0
+        torch.cuda.get_device_properties = lambda device: types.SimpleNamespace(major=9, minor=0)
+        torch.cuda._utils._cuda_load_module = lambda binary, names: {{names[0]: (names, len(binary) > 0)}}
+        result = hardware.torchs_kernel()
+    """
+    assert gpu_machine.run(code) == [["add"], True]
