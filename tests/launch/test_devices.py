@@ -218,7 +218,11 @@ def test_clusters(gpu):
         with pytest.raises(cudasnap.LaunchError, match="clusters need sm_90"):
             kernel(out, grid=2, block=1, cluster=2)
         return
-    for size in (2, 4, 16) if gpu.kernels else (2, 4):
+    # Over 8 is not portable. A whole H100 or B200 has 16, and a slice of one or a desktop GPU may not.
+    is_large = (
+        gpu.attribute("COMPUTE_CAPABILITY_MAJOR") in (9, 10) and gpu.attribute("MULTIPROCESSOR_COUNT") > 100
+    )
+    for size in (2, 4, 16) if gpu.kernels or is_large else (2, 4):
         kernel(out.address, grid=16, block=1, cluster=size)
         assert out.get() == [size]
     with pytest.raises(cudasnap.LaunchError, match=r"clustered was not launched: .*CLUSTER_SIZE\nhint:"):
