@@ -45,6 +45,15 @@ def test_a_producers_stream_is_awaited(gpu):
     assert not gpu.kernels or gpu.counter("events").value == 0
 
 
+def test_a_producers_later_work_waits_for_the_kernel(gpu):
+    saxpy, slow, producer = gpu.kernel(), gpu.kernel(SLOW, "slow"), gpu.stream()
+    for _ in range(3):  # the later launches could be unrolled
+        x, y = gpu.array([0], stream=producer), gpu.array([0])
+        slow(x, **ONE)
+        saxpy(1.0, x.address, y.address, 1, **ONE, stream=producer)
+        assert y.get(producer) == [5]
+
+
 def test_a_capture_does_not_wait_for_work_outside_it(gpu):
     saxpy, stream = gpu.kernel(), gpu.stream()
     x, y = gpu.array([1], stream=1), gpu.array([0], stream=gpu.stream())

@@ -175,6 +175,9 @@ class Launcher:
             raise too_many_blocks(self.signature.name, launch.shape, launch.kernel)
         if status:
             raise self.driver.launch_error(status)
+        for producer in {array.producer_stream for array in launch.arrays}:
+            if producer is not None:
+                streams.hold_producer(self.driver, producer, launch.stream)
 
     def _submit(self, launch: _Launch) -> int:
         shape, known = launch.shape, launch.kernel.attribute_lists

@@ -58,6 +58,13 @@ def current_stream(driver: Driver, device: int, array_owners: Iterable[Framework
     return next(iter(handles.values()), 0)
 
 
+def hold_producer(driver: Driver, producer: int, stream: int) -> None:
+    """Hold a producer's later work until the launch that was just queued on `stream` is done."""
+    # A capture only records the launch, and a wait would draw the producer's stream into the graph.
+    if not driver.is_capturing(stream or LEGACY_STREAM):
+        wait_for(driver, stream, producer)
+
+
 def wait_for(driver: Driver, producer: int, stream: int) -> None:
     """Hold later work on `stream` until the work on the stream `producer` is done."""
     # 0 is spelt out, since cuda.bindings can be set to read it as the per-thread stream.

@@ -21,7 +21,7 @@ from cudasnap._runtime.arguments.objects import has_class
 from cudasnap._runtime.arguments.pointers import dlpack_device_reader, raw_address, read_through_protocol
 from cudasnap._runtime.arguments.values import STRUCT_CODES, pack_value
 from cudasnap._runtime.contexts import devices
-from cudasnap._runtime.driver import PER_THREAD_STREAM, Driver
+from cudasnap._runtime.driver import LEGACY_STREAM, PER_THREAD_STREAM, Driver
 from cudasnap._runtime.launcher import Launcher
 from cudasnap._runtime.placement import device_index, device_of_addresses
 from cudasnap._runtime.readiness import dlpack_borrower, make_ready
@@ -212,6 +212,8 @@ class _Writer:
         self.guards.append(
             f"({array} := {self.bind(read_through_protocol)}({name}, {self.bind(self._driver)}))"
         )
+        # An array with another stream needs work after the launch, which only the full checks do.
+        self._exports.append(f"{array}.producer_stream in (None, handle or {LEGACY_STREAM})")
         self._exports.append(f"({array} := {self.bind(make_ready)}({self.bind(parameter)}, {rest}))")
         return f"{array}.address"
 
