@@ -119,6 +119,10 @@ def handler(*_):
     fired.append(True)
     raise Timeout
 signal.signal(signal.SIGALRM, handler)
+# In a function, because in Python 3.13.0 an exception at the end of a loop escapes the `try` around it.
+def launch_until_fired(x, cluster):
+    while not fired:
+        saxpy(1.0, x, x, 1, grid=1, block=1, cluster=cluster)
 result = 0
 for x, cluster in ((address, None), (array, None), (array, 1)):
     saxpy(1.0, x, x, 1, grid=1, block=1, cluster=cluster)
@@ -126,8 +130,7 @@ for x, cluster in ((address, None), (array, None), (array, 1)):
         fired = []
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.0003)
-            while not fired:
-                saxpy(1.0, x, x, 1, grid=1, block=1, cluster=cluster)
+            launch_until_fired(x, cluster)
             result += 1
         except Timeout:
             pass
