@@ -111,7 +111,7 @@ if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt nam
         raise AttributeError(f"module 'cudasnap' has no attribute {name!r}")
 
 
-def __dir__() -> list[str]:
+def __dir__() -> "list[str]":
     return [*__all__, "__version__"]
 
 

@@ -38,7 +38,7 @@ def compile(
     headers: "cudasnap._hints.Mapping[str, str] | None" = None,
     rtc_path: "cudasnap._hints.StrPath | None" = None,
     auto_pch: bool = False,
-    cuda: str | None = None,
+    cuda: "str | None" = None,
     snapshot: "cudasnap.Snapshot | None" = None,
 ) -> Program:
     """Compile CUDA or HIP code, or return the cached result.
@@ -84,7 +84,7 @@ class Miss:
         self.found = found
 
 
-def start(job: Job) -> Program | Miss:
+def start(job: Job) -> "Program | Miss":
     """The quick half of a compile: choose the compiler and the target, and read the cache."""
     arch, follows_device = choose_arch(job)
     key = job, arch, follows_device
@@ -122,11 +122,11 @@ def _is_same_code(one: Program, other: Program) -> bool:
     return one.identity == other.identity and copies[0] == copies[1]
 
 
-def _look_up(request: Request) -> Program | Miss:
+def _look_up(request: Request) -> "Program | Miss":
     return look_up(request, lambda record, cache_status: _make_program(request, record, cache_status))
 
 
-def look_up(request: Request, make_program: "MakeProgram") -> Program | Miss:
+def look_up(request: Request, make_program: "MakeProgram") -> "Program | Miss":
     found = request.find_cached()
     if found.current is None:
         return Miss(request, found, make_program)
@@ -140,7 +140,7 @@ def _report(request: Request, cache_status: str) -> None:
 
 
 def finish(
-    started: Program | Miss, cancellation: "Cancellation | None" = None, workers: int | None = None
+    started: "Program | Miss", cancellation: "Cancellation | None" = None, workers: "int | None" = None
 ) -> Program:
     """The slow half. `workers` is how many this call may ask the pool for, if not the default."""
     if isinstance(started, Program):
@@ -161,7 +161,7 @@ def finish(
     return result
 
 
-def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: int | None) -> Program:
+def _finish_here(started: Miss, cancellation: "Cancellation | None", workers: "int | None") -> Program:
     request = started.request
     try:
         if not started.found.outdated:
@@ -182,7 +182,7 @@ def _make_request(job: Job) -> Request:
     return _request_class(job)(job, arch, follows_device=follows_device)
 
 
-def _request_class(job: Job) -> type[Request]:
+def _request_class(job: Job) -> "type[Request]":
     if job.compiler != "nvcc":
         return Request
     from cudasnap._nvcc_request import NvccRequest
@@ -190,18 +190,18 @@ def _request_class(job: Job) -> type[Request]:
     return NvccRequest
 
 
-def choose_arch(job: Job) -> tuple[str, bool]:
+def choose_arch(job: Job) -> "tuple[str, bool]":
     """The target, and whether a GPU chose it."""
     chosen = job.arch or _arch_from_variable()
     return (chosen, False) if chosen else (parse_arch(_current_capability(job)), True)
 
 
-def _arch_from_variable() -> str | None:
+def _arch_from_variable() -> "str | None":
     arch = read_variable("CUDASNAP_ARCH")
     return parse_arch(arch, "CUDASNAP_ARCH") if arch else None
 
 
-def _current_capability(job: Job) -> tuple[int, int] | str:
+def _current_capability(job: Job) -> "tuple[int, int] | str":
     from cudasnap._runtime import default_arch
 
     kind = HIPRTC if kind_of_file(job.rtc_path) is HIPRTC else NVRTC
@@ -247,7 +247,7 @@ class _Source(Origin):
         self.follows_device = follows_device
         self.record = record
 
-    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
+    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
         if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
         return self._compile_again(_request_class(self.job)(self.job, arch, follows_device=True))
@@ -275,7 +275,7 @@ class _Source(Origin):
         record = compile_from_copies(request, self.record.copies)
         return _make_program(request, record, "miss: the headers changed, so their copies were compiled")
 
-    def _find_change(self, request: Request) -> str | None:
+    def _find_change(self, request: Request) -> "str | None":
         copies = self.record.copies
         if (copies or self.record).fingerprint.first_change() is None and not (copies and copies.working_dir):
             return None

@@ -20,17 +20,17 @@ if TYPE_CHECKING:
 
     @overload
     def compile_many(
-        jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: Literal[False] = False
-    ) -> list[Program]: ...
+        jobs: "Iterable[Job]", *, workers: "int | None" = None, return_exceptions: "Literal[False]" = False
+    ) -> "list[Program]": ...
     @overload
     def compile_many(
-        jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: bool
-    ) -> list[Program | Exception]: ...
+        jobs: "Iterable[Job]", *, workers: "int | None" = None, return_exceptions: bool
+    ) -> "list[Program | Exception]": ...
 
 
 def compile_many(
-    jobs: "cudasnap._hints.Iterable[Job]", *, workers: int | None = None, return_exceptions: bool = False
-) -> list[Program] | list[Program | Exception]:
+    jobs: "cudasnap._hints.Iterable[Job]", *, workers: "int | None" = None, return_exceptions: bool = False
+) -> "list[Program] | list[Program | Exception]":
     """Compile jobs in parallel, and return their programs in order. Every job runs even if one fails.
 
     Args:
@@ -42,7 +42,7 @@ def compile_many(
 
 
 def compile_each(
-    jobs: "Iterable[Job]", workers: int | None, cancellation: "Cancellation | None" = None
+    jobs: "Iterable[Job]", workers: "int | None", cancellation: "Cancellation | None" = None
 ) -> "Iterator[tuple[int, Program | Exception]]":
     """Each job's index and result, as it finishes."""
     if workers is not None and (type(workers) is not int or workers < 1):
@@ -69,7 +69,7 @@ def compile_each(
         return
     from cudasnap._compiler.batch import run_in_threads
 
-    def finish_group(group: tuple[Miss, list[int]], of_batch: "Cancellation") -> Program:
+    def finish_group(group: "tuple[Miss, list[int]]", of_batch: "Cancellation") -> Program:
         return finish(group[0], of_batch, workers)
 
     for (_, indexes), result in run_in_threads(finish_group, list(misses.values()), workers, cancellation):
@@ -78,7 +78,7 @@ def compile_each(
 
 def in_order(
     finished: "Iterable[tuple[int, Program | Exception]]", *, return_exceptions: bool
-) -> list[Program | Exception]:
+) -> "list[Program | Exception]":
     results = dict(finished)
     ordered = [results[index] for index in range(len(results))]
     failures = [(index, result) for index, result in enumerate(ordered) if isinstance(result, Exception)]

@@ -21,7 +21,7 @@ _READ_AHEAD = 2 * _LONGEST_TEXT  # so that one read serves all the names that a 
 _C_LIBRARY = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 _DEFAULT_DIRS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
-_cached_libdl: ctypes.CDLL | None = None
+_cached_libdl: "ctypes.CDLL | None" = None
 
 
 def open_library(path: str, *, deep_bind: bool = False) -> ctypes.CDLL:
@@ -53,7 +53,7 @@ def read_soname(path: str) -> str:
     return _LibraryFile(path).soname
 
 
-def loaded_path(name: str) -> str | None:
+def loaded_path(name: str) -> "str | None":
     """The file that this process has loaded under a soname or a path, or None if it has loaded none."""
     if sys.platform == "win32":
         kernel32 = ctypes.WinDLL("kernel32")
@@ -65,7 +65,7 @@ def loaded_path(name: str) -> str | None:
     return os.fsdecode(ctypes.string_at(read_link_map(handle)[1])) if handle else None
 
 
-def read_link_map(handle: int) -> list[int]:
+def read_link_map(handle: int) -> "list[int]":
     """The addresses of a loaded ELF library's first byte, of its file's name and of its dynamic section."""
     link_map = ctypes.POINTER(ctypes.c_size_t)()
     _libdl().dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
@@ -176,7 +176,7 @@ class _LibraryFile:
     def _text_at(self, address: int) -> str:
         return os.fsdecode(self._bytes_at(address, _LONGEST_TEXT).partition(b"\0")[0])
 
-    def _dirs_at(self, address: int) -> list[str]:
+    def _dirs_at(self, address: int) -> "list[str]":
         origin = os.path.dirname(self.path)
         dirs = self._text_at(address).replace("${ORIGIN}", "$ORIGIN").split(":")
         return [directory.replace("$ORIGIN", origin) for directory in dirs]
@@ -186,7 +186,7 @@ def _number(data: bytes, offset: int, size: int) -> int:
     return int.from_bytes(data[offset : offset + size], "little")
 
 
-def _rows(table: bytes, size: int) -> list[bytes]:
+def _rows(table: bytes, size: int) -> "list[bytes]":
     return [table[start : start + size] for start in range(0, len(table), size or 1)]
 
 
@@ -196,7 +196,7 @@ def _rows_of_words(table: bytes, width: int) -> "zip[tuple[int, ...]]":
     return zip(*[words] * width, strict=False)
 
 
-def _find_cut_short(path: str) -> str | None:
+def _find_cut_short(path: str) -> "str | None":
     """The first file that is cut short among a library and all that the loader would open with it."""
     try:
         first = _LibraryFile(path)
@@ -218,7 +218,7 @@ def _find_cut_short(path: str) -> str | None:
     return None
 
 
-def _search(name: str, rpath: list[str], runpath: list[str]) -> _LibraryFile | None:
+def _search(name: str, rpath: "list[str]", runpath: "list[str]") -> "_LibraryFile | None":
     """The file that the loader would take for a needed name."""
     if sys.platform == "win32":
         return _first_readable(name, rpath)
@@ -227,7 +227,7 @@ def _search(name: str, rpath: list[str], runpath: list[str]) -> _LibraryFile | N
     return _first_readable(name, own_dirs) or _first_readable(name, [*_cached_dirs(name), *_DEFAULT_DIRS])
 
 
-def _first_readable(name: str, directories: list[str]) -> _LibraryFile | None:
+def _first_readable(name: str, directories: "list[str]") -> "_LibraryFile | None":
     for directory in directories:
         try:
             library = _LibraryFile(os.path.join(directory, name))
@@ -238,7 +238,7 @@ def _first_readable(name: str, directories: list[str]) -> _LibraryFile | None:
     return None
 
 
-def _cached_dirs(name: str) -> list[str]:
+def _cached_dirs(name: str) -> "list[str]":
     """The directories in which the loader's cache lists a name. It holds each path as a C string."""
     try:
         with open("/etc/ld.so.cache", "rb", buffering=0) as file:

@@ -80,7 +80,7 @@ def clean_path(value: str) -> str:
         return value
 
 
-def cache_root() -> str | None:
+def cache_root() -> "str | None":
     """The cache directory, or None for a user who has no home."""
     env = os.environ
     if chosen := clean_path(env.get("CUDASNAP_CACHE_DIR", "")):
@@ -102,13 +102,13 @@ def cache_root() -> str | None:
     return root if os.path.isabs(root) else None
 
 
-def bucket_dir(bucket: str) -> str | None:
+def bucket_dir(bucket: str) -> "str | None":
     """The directory for one kind of cached thing, such as "snapshots" or "kernels"."""
     root = cache_root()
     return root and f"{root}{os.sep}{LAYOUT}{os.sep}{bucket}"
 
 
-def digest(data: bytes | memoryview) -> str:
+def digest(data: "bytes | memoryview") -> str:
     """Sixteen hexadecimal digits that tell contents apart.
 
     CPython's private SipHash is used where it exists, because importing hashlib takes longer than a hit.
@@ -191,7 +191,7 @@ class Fingerprint:
     __slots__ = ("contents", "stamps")
 
     def __init__(
-        self, stamps: dict[str, bytes] | None = None, contents: dict[str, tuple[int, str]] | None = None
+        self, stamps: "dict[str, bytes] | None" = None, contents: "dict[str, tuple[int, str]] | None" = None
     ) -> None:
         self.stamps = stamps or {}
         self.contents = contents or {}
@@ -203,7 +203,7 @@ class Fingerprint:
         stamps = {path: each for at, (path, each) in enumerate(self.stamps.items()) if chosen >> at & 1}
         return Fingerprint(stamps, {path: each for path, each in self.contents.items() if path in stamps})
 
-    def first_change(self) -> str | None:
+    def first_change(self) -> "str | None":
         """A path that is no longer as it was, or None if all are."""
         stat = os.stat
         for path, recorded in self.stamps.items():
@@ -289,9 +289,9 @@ class CompilerRecord:
         path: str,
         version: str,
         identity: str,
-        builtins: str | None,
+        builtins: "str | None",
         has_own_headers: bool,
-        include_dirs: tuple[str, ...],
+        include_dirs: "tuple[str, ...]",
         mark: bytes = b"",
         mark_offset: int = 0,
     ) -> None:
@@ -336,16 +336,16 @@ class Answers:
         chosen: int = self.records["stamps"].get(question, ALL)
         return chosen
 
-    def get_path(self, question: str) -> str | None:
+    def get_path(self, question: str) -> "str | None":
         """None unless the answer is that the thing was found."""
         path: str | None = self.records["paths"].get(question)
         return path
 
-    def get_warning(self, question: str) -> str | None:
+    def get_warning(self, question: str) -> "str | None":
         warning: str | None = self.records["warnings"].get(question)
         return warning
 
-    def get_error(self, question: str) -> Exception | None:
+    def get_error(self, question: str) -> "Exception | None":
         """Why a thing was not found. None if it was, if the catalog lacks it, or if it is not pinned."""
         packed = self.records["missing"].get(question)
         if packed is None:
@@ -363,7 +363,7 @@ class Answers:
     def is_unpinned(self, component: str) -> bool:
         return component in self.records["unpinned"]
 
-    def get_include_dirs(self) -> tuple[str, ...]:
+    def get_include_dirs(self) -> "tuple[str, ...]":
         return tuple(self.records["include dirs"])
 
     def get_compiler(self, library: str) -> CompilerRecord:
@@ -404,7 +404,7 @@ def is_trusted(status: os.stat_result) -> bool:
     return not status.st_mode & 0o022 and status.st_uid in (0, os.geteuid())
 
 
-def read_entry(bucket: str, key: bytes) -> Entry | str:
+def read_entry(bucket: str, key: bytes) -> "Entry | str":
     """The stored entry for a key, or why there is none. It takes no lock, and checks no fingerprint."""
     directory = bucket_dir(bucket)
     if directory is None:
@@ -427,7 +427,7 @@ def read_entry(bucket: str, key: bytes) -> Entry | str:
     return entry if entry.key == key else "there is no entry"
 
 
-def read_current(bucket: str, key: bytes) -> Entry | str:
+def read_current(bucket: str, key: bytes) -> "Entry | str":
     """The stored entry for a key if its fingerprint still holds, or else the reason for the miss."""
     entry = read_entry(bucket, key)
     if isinstance(entry, Entry) and (path := entry.fingerprint.first_change()) is not None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LOCK_WAIT_SECONDS = 60
 
 
-def cuda_home(*, cuda: str | None = None) -> str:
+def cuda_home(*, cuda: "str | None" = None) -> str:
     """A toolkit root that nvcc, CMake and torch accept. It is assembled if the packages do not form one.
 
     Args:
@@ -30,7 +30,7 @@ def cuda_home(*, cuda: str | None = None) -> str:
     return _RootRecord.read(_get_entry(Answers.BUILD_SET, cuda)).root
 
 
-def build_env(*, cuda: str | None = None) -> dict[str, str]:
+def build_env(*, cuda: "str | None" = None) -> "dict[str, str]":
     """The variables that point build tools at `cuda_home()`. Lay them over `os.environ`, which is unchanged.
 
     Args:
@@ -42,7 +42,7 @@ def build_env(*, cuda: str | None = None) -> dict[str, str]:
     return make_variables(_RootRecord.read(entry).root, BuildPaths.read(entry), cuda)
 
 
-def runtime_env(*, cuda: str | None = None) -> dict[str, str]:
+def runtime_env(*, cuda: "str | None" = None) -> "dict[str, str]":
     """The variables that make another program load the set's libraries by name. Lay them over `os.environ`.
 
     They extend LD_LIBRARY_PATH, or PATH on Windows, with the set's CUDA libraries alone: no stub, no second
@@ -65,7 +65,7 @@ class _RootRecord:
 
     __slots__ = ("root", "tree")
 
-    def __init__(self, root: str, tree: str | None) -> None:
+    def __init__(self, root: str, tree: "str | None") -> None:
         self.root = root
         self.tree = tree
 
@@ -77,7 +77,7 @@ class _RootRecord:
         return _RootRecord(*entry.records["root"])
 
 
-def _get_entry(question: str, cuda: str | None) -> Entry:
+def _get_entry(question: str, cuda: "str | None") -> Entry:
     """`question` is BUILD_SET or LIBRARIES. If the snapshot lacks that, NotFoundError gives the reason."""
     snapshot_entry, _ = get_answer(question, cuda)
     found = _find_cached(_key(question, snapshot_entry))
@@ -92,7 +92,7 @@ def _key(question: str, snapshot_entry: Entry) -> bytes:
     return question.encode() + snapshot_entry.body
 
 
-def _find_cached(key: bytes) -> Entry | str:
+def _find_cached(key: bytes) -> "Entry | str":
     """The entry, or the reason for the miss."""
     entry = read_current(HOMES, key)
     if isinstance(entry, str) or (tree := _RootRecord.read(entry).tree) is None:
@@ -105,7 +105,7 @@ def _find_cached(key: bytes) -> Entry | str:
         return f"{directory} cannot be read ({error.strerror})"
 
 
-def _make_entry(question: str, cuda: str | None) -> Entry:
+def _make_entry(question: str, cuda: "str | None") -> Entry:
     from cudasnap._get_snapshot import refresh, snapshot_of
     from cudasnap._store.publish import find_or_make
     from cudasnap._toolkit.home import make_home, make_library_home

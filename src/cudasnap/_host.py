@@ -63,8 +63,8 @@ class Host:
 
     def __init__(
         self,
-        cuda: str | None = None,
-        overrides: dict[str, str] | None = None,
+        cuda: "str | None" = None,
+        overrides: "dict[str, str] | None" = None,
         interpreter: "Interpreter | None" = None,
     ) -> None:
         python = interpreter or examined or sys  # an Interpreter has the attributes that are read here
@@ -85,7 +85,7 @@ class Host:
         """The key for an exported snapshot. It holds nothing that an image layer or another node changes."""
         return self._key(sorted(n for n in self.variables if n.startswith(OVERRIDE_PREFIXES)), []) + export
 
-    def _key(self, names: list[str], sites: list[str]) -> bytes:
+    def _key(self, names: "list[str]", sites: "list[str]") -> bytes:
         variables = [f"{name}={self.variables[name]}" for name in names]
         return encode(
             "\0".join([__version__, self.platform, self.prefix, self.cuda or "", *variables, *sites, ""])
@@ -99,7 +99,7 @@ class Host:
         return encode(os.uname().nodename) if status is None else stamp_of(status)
 
 
-def parse_cuda(cuda: object) -> str | None:
+def parse_cuda(cuda: object) -> "str | None":
     """`cuda=` or its default, as "12" or "12.9"."""
     name = "cuda"
     if cuda is None:
@@ -121,7 +121,7 @@ def _platform(python_version: str) -> str:
     return f"{sys.platform}-{os.uname().machine}"
 
 
-def _variables() -> dict[str, str]:
+def _variables() -> "dict[str, str]":
     env = os.environ
     found = {}
     for name in env:
@@ -137,7 +137,7 @@ def _variables() -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _sites(search_path: list[str]) -> list[str]:
+def _sites(search_path: "list[str]") -> "list[str]":
     """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
     stdlib = os.path.dirname(os.__file__)
     sites = []
@@ -152,7 +152,7 @@ def _sites(search_path: list[str]) -> list[str]:
     return sites
 
 
-def _stat_or_none(path: str) -> os.stat_result | None:
+def _stat_or_none(path: str) -> "os.stat_result | None":
     """Not os.access or os.path.exists: they take an I/O error for absence, and another CUDA would win."""
     try:
         return os.stat(path)

@@ -34,13 +34,13 @@ class Interpreter:
 
     __slots__ = ("executable", "path", "prefix", "version")
 
-    def __init__(self, executable: str, prefix: str, version: str, path: list[str]) -> None:
+    def __init__(self, executable: str, prefix: str, version: str, path: "list[str]") -> None:
         self.executable = executable
         self.prefix = prefix
         self.version = version
         self.path = path
 
-    def fields(self) -> tuple[str, str, str, list[str]]:
+    def fields(self) -> "tuple[str, str, str, list[str]]":
         """The arguments that make it again."""
         return self.executable, self.prefix, self.version, self.path
 
@@ -68,14 +68,14 @@ def get_interpreter(python: "str | os.PathLike[str]", *, ask_again: bool = False
     return _ask(executable, key)
 
 
-def find_program_in(directory: str) -> str | None:
+def find_program_in(directory: str) -> "str | None":
     """The interpreter of an environment. A link is not followed, since that would leave a venv."""
     paths = (os.path.join(directory, program) for program in _PROGRAMS)
     # A dangling link counts, so that the error can say that its Python was removed.
     return next((path for path in paths if os.path.lexists(path) and not os.path.isdir(path)), None)
 
 
-def find_on_path(*names: str) -> str | None:
+def find_on_path(*names: str) -> "str | None":
     """The first of these programs in the first directory of PATH that has one."""
     extensions = ("", ".exe") if sys.platform == "win32" else ("",)
     for directory in filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep)):

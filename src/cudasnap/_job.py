@@ -35,18 +35,18 @@ class Job:
     """
 
     source: str
-    kernels: tuple[str, ...]
-    name: str | None
-    path: str | None
-    compiler: str | None
-    arch: str | None
+    kernels: "tuple[str, ...]"
+    name: "str | None"
+    path: "str | None"
+    compiler: "str | None"
+    arch: "str | None"
     output: str
-    options: tuple[str, ...]
-    include_dirs: tuple[str, ...]
-    headers: tuple[tuple[str, str], ...]
-    rtc_path: str | None
+    options: "tuple[str, ...]"
+    include_dirs: "tuple[str, ...]"
+    headers: "tuple[tuple[str, str], ...]"
+    rtc_path: "str | None"
     auto_pch: bool
-    cuda: str | None
+    cuda: "str | None"
     snapshot: "cudasnap.Snapshot | None"
 
     def __init__(
@@ -63,7 +63,7 @@ class Job:
         headers: "cudasnap._hints.Mapping[str, str] | None" = None,
         rtc_path: "cudasnap._hints.StrPath | None" = None,
         auto_pch: bool = False,
-        cuda: str | None = None,
+        cuda: "str | None" = None,
         snapshot: "cudasnap.Snapshot | None" = None,
     ) -> None:
         if isinstance(source, os.PathLike):
@@ -157,7 +157,7 @@ def bad_value(message: str, hint: str) -> ValueError:
     return BadValueError(message, hint)
 
 
-def _join_values(options: list[str]) -> list[str]:
+def _join_values(options: "list[str]") -> "list[str]":
     """Join each of nvcc's `-Xcompiler` and its kin to its value, which may look like an option of ours."""
     joined, rest = [], map(str.strip, options)
     for option in rest:
@@ -168,7 +168,7 @@ def _join_values(options: list[str]) -> list[str]:
     return joined
 
 
-def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
+def _split_options(options: "list[str]") -> "tuple[tuple[str, ...], list[str]]":
     """The options without their include directories, and those directories."""
     flags, directories = [], []
     rest = map(str.strip, options)  # as NVRTC does, or it would obey an option that we did not recognise
@@ -193,14 +193,14 @@ def _split_options(options: list[str]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(flags), directories
 
 
-def check_list(name: str, values: object) -> list[object]:
+def check_list(name: str, values: object) -> "list[object]":
     # A string of options would arrive letter by letter, or as one macro if it were taken whole.
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise TypeError(f"{name} must be a list or a tuple, not {values!r}")
     return list(values)
 
 
-def check_lines(name: str, values: object) -> list[str]:
+def check_lines(name: str, values: object) -> "list[str]":
     lines = []
     for value in check_list(name, values):
         if not isinstance(value, str):
@@ -242,7 +242,7 @@ def _read_source(path: str) -> str:
         raise _unreadable(path, error) from None
 
 
-def read_binary(name: str, given: object) -> tuple[bytes, str | None]:
+def read_binary(name: str, given: object) -> "tuple[bytes, str | None]":
     """The content of an argument that is bytes or a file's path, and that path made absolute."""
     if isinstance(given, bytes | bytearray | memoryview):
         return bytes(given), None
@@ -274,7 +274,7 @@ def _check_code(name: str, text: object) -> str:
     return text.removeprefix("\ufeff")  # NVRTC takes a byte order mark for code
 
 
-def _check_headers(headers: object) -> tuple[tuple[str, str], ...]:
+def _check_headers(headers: object) -> "tuple[tuple[str, str], ...]":
     if not hasattr(headers, "items"):
         raise TypeError(f"headers must map each name to its text, not be a {type(headers).__name__}")
     texts = dict(headers.items())

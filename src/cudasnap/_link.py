@@ -20,7 +20,7 @@ def link(
     arch: "cudasnap._hints.Arch | None" = None,
     output: "cudasnap._hints.Output" = "binary",
     options: "cudasnap._hints.Iterable[str]" = (),
-    cuda: str | None = None,
+    cuda: "str | None" = None,
     snapshot: "cudasnap.Snapshot | None" = None,
 ) -> Program:
     """Link device code into one program, or return the cached result.
@@ -46,9 +46,9 @@ def start(
     arch: "cudasnap._hints.Arch | None" = None,
     output: "cudasnap._hints.Output" = "binary",
     options: "cudasnap._hints.Iterable[str]" = (),
-    cuda: str | None = None,
+    cuda: "str | None" = None,
     snapshot: "cudasnap.Snapshot | None" = None,
-) -> Program | Miss:
+) -> "Program | Miss":
     """The quick half of a link: read the inputs, choose the linker and the target, and read the cache."""
     if isinstance(inputs, Program | str | bytes | os.PathLike) or not hasattr(inputs, "__iter__"):
         inputs = [inputs]
@@ -68,7 +68,7 @@ def start(
     return _Inputs(parts, job, chosen, follows_device).look_up()
 
 
-def _targets_of(inputs: list[LinkInput]) -> list[str]:
+def _targets_of(inputs: "list[LinkInput]") -> "list[str]":
     """The targets of the inputs that have exactly one."""
     targets = []
     for each in inputs:
@@ -85,19 +85,19 @@ class _Inputs(Origin):
 
     job: Job
 
-    def __init__(self, inputs: list[LinkInput], job: Job, arch: str, follows_device: bool) -> None:
+    def __init__(self, inputs: "list[LinkInput]", job: Job, arch: str, follows_device: bool) -> None:
         self.inputs = inputs
         self.job = job
         self.arch = arch
         self.follows_device = follows_device
 
-    def look_up(self) -> Program | Miss:
+    def look_up(self) -> "Program | Miss":
         return look_up(LinkRequest(self.inputs, self.job, self.arch), self._make_program)
 
-    def parts(self) -> list[Program]:
+    def parts(self) -> "list[Program]":
         return [each.program for each in self.inputs if each.program]
 
-    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
+    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
         if not self.follows_device or (arch := parse_arch(capability)) == self.arch:
             return None
         inputs = [

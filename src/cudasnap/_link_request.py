@@ -49,7 +49,7 @@ class LinkRequest(Request):
         device_runtime: The path of cudadevrt, or None if it is not installed.
     """
 
-    def __init__(self, inputs: list[LinkInput], job: Job, arch: str) -> None:
+    def __init__(self, inputs: "list[LinkInput]", job: Job, arch: str) -> None:
         self.inputs = inputs
         super().__init__(job, arch, follows_device=False)
 

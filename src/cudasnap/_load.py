@@ -10,10 +10,10 @@ from cudasnap._load_step import LoadStep, read_load_steps
 from cudasnap._lookup import get_entry_for
 
 # By path, the libraries that were loaded from where a snapshot said.
-_loaded: dict[str, ctypes.CDLL] = {}
+_loaded: "dict[str, ctypes.CDLL]" = {}
 
 
-def load_library(name: str, *, cuda: str | None = None) -> ctypes.CDLL:
+def load_library(name: str, *, cuda: "str | None" = None) -> ctypes.CDLL:
     """Load a shared library by its path, so that whatever asks for its soname later gets the same one.
 
     A library that opens its parts by name, as cuDNN does, is loaded with all of them.
@@ -68,7 +68,7 @@ def _load(step: LoadStep, *, is_dependency: bool) -> ctypes.CDLL:
     return library
 
 
-def _load_parts(parts: tuple[str, ...], front: str) -> None:
+def _load_parts(parts: "tuple[str, ...]", front: str) -> None:
     """Load a library's parts by path. It would open them by name, and might get another release's."""
     for part in parts:
         if part not in _loaded and (other := _other_copy(part, _soname(part))):
@@ -97,7 +97,7 @@ def _soname(path: str) -> str:
     return stem + extension + version.partition(".")[0]
 
 
-def _other_copy(path: str, name: str) -> str | None:
+def _other_copy(path: str, name: str) -> "str | None":
     """Another file that is loaded under this one's `name`, unless this one is loaded too."""
     other = loaded_path(name)
     if other is None or _is_same_file(other, path) or (sys.platform != "win32" and loaded_path(path)):

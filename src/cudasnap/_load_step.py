@@ -26,9 +26,9 @@ class LoadStep:
         path: str,
         deep_bind: bool,
         is_explicit: bool,
-        unfit_paths: tuple[str, ...],
-        oldest_nvjitlink: tuple[int, ...],
-        parts: tuple[str, ...],
+        unfit_paths: "tuple[str, ...]",
+        oldest_nvjitlink: "tuple[int, ...]",
+        parts: "tuple[str, ...]",
     ) -> None:
         self.path = path
         self.deep_bind = deep_bind
@@ -38,7 +38,7 @@ class LoadStep:
         self.parts = parts
 
 
-def pack_load_steps(steps: dict[str, list[LoadStep]]) -> bytes:
+def pack_load_steps(steps: "dict[str, list[LoadStep]]") -> bytes:
     """The record that holds each library's steps. It is opaque, so that other hits do not unpack it."""
     table = {
         library: [[getattr(step, name) for name in LoadStep.__slots__] for step in its_steps]
@@ -47,7 +47,7 @@ def pack_load_steps(steps: dict[str, list[LoadStep]]) -> bytes:
     return marshal.dumps(table, MARSHAL_VERSION)
 
 
-def read_load_steps(entry: Entry, name: str) -> list[LoadStep]:
+def read_load_steps(entry: Entry, name: str) -> "list[LoadStep]":
     """The libraries that a library needs, in load order, and then the library itself."""
     library = component_id("library", name.strip())
     return [LoadStep(*values) for values in marshal.loads(entry.records["load steps"])[library]]

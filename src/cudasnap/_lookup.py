@@ -44,7 +44,7 @@ class OpenEntry:
 
     __slots__ = ("checked", "entry", "given", "host")
 
-    def __init__(self, host: Host, question: str, miss_reason: str | None = None) -> None:
+    def __init__(self, host: Host, question: str, miss_reason: "str | None" = None) -> None:
         global generation
         generation += 1
         self.host = host
@@ -66,17 +66,17 @@ class OpenEntry:
 
 
 # The entries that this process answers from, by release and overrides.
-_entries: dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry] = {}
+_entries: "dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry]" = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
 given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 # Goes up whenever this process may have moved to another snapshot.
 generation = 0
-_warned: set[str] = set()
+_warned: "set[str]" = set()
 # By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
-raise_on_miss: dict[int, type[BaseException]] = {}
+raise_on_miss: "dict[int, type[BaseException]]" = {}
 
 
-def find_library(name: str, *, cuda: str | None = None) -> str:
+def find_library(name: str, *, cuda: "str | None" = None) -> str:
     """The path of a shared library. It is not loaded.
 
     Args:
@@ -89,7 +89,7 @@ def find_library(name: str, *, cuda: str | None = None) -> str:
     return find("library", name, cuda)
 
 
-def find_header_dir(name: str, *, cuda: str | None = None) -> str:
+def find_header_dir(name: str, *, cuda: "str | None" = None) -> str:
     """The include directory that holds a set of headers.
 
     Args:
@@ -102,7 +102,7 @@ def find_header_dir(name: str, *, cuda: str | None = None) -> str:
     return find("headers", name, cuda)
 
 
-def find_tool(name: str, *, cuda: str | None = None) -> str:
+def find_tool(name: str, *, cuda: "str | None" = None) -> str:
     """The path of a program.
 
     Args:
@@ -115,7 +115,7 @@ def find_tool(name: str, *, cuda: str | None = None) -> str:
     return find("tool", name, cuda)
 
 
-def find_static_library(name: str, *, cuda: str | None = None) -> str:
+def find_static_library(name: str, *, cuda: "str | None" = None) -> str:
     """The path of a static library.
 
     Args:
@@ -128,7 +128,7 @@ def find_static_library(name: str, *, cuda: str | None = None) -> str:
     return find("static-library", name, cuda)
 
 
-def find_bitcode(name: str, *, cuda: str | None = None) -> str:
+def find_bitcode(name: str, *, cuda: "str | None" = None) -> str:
     """The path of a bitcode library.
 
     Args:
@@ -141,7 +141,7 @@ def find_bitcode(name: str, *, cuda: str | None = None) -> str:
     return find("bitcode", name, cuda)
 
 
-def find_include_dirs(*, cuda: str | None = None) -> tuple[str, ...]:
+def find_include_dirs(*, cuda: "str | None" = None) -> "tuple[str, ...]":
     """The include directories for device code, in `-I` order.
 
     Args:
@@ -154,13 +154,15 @@ def find_include_dirs(*, cuda: str | None = None) -> tuple[str, ...]:
     return Answers(entry.records).get_include_dirs()
 
 
-def find(kind: str, name: str, cuda: str | None) -> str:
+def find(kind: str, name: str, cuda: "str | None") -> str:
     """The path of a component of any kind."""
     _, path = get_answer(_component_id(kind, name), cuda)
     return path
 
 
-def get_entry_for(action: str, name: str, cuda: str | None, overrides: dict[str, str] | None = None) -> Entry:
+def get_entry_for(
+    action: str, name: str, cuda: "str | None", overrides: "dict[str, str] | None" = None
+) -> Entry:
     """An entry that has a library, and all that is needed to "load" or "compile" with it."""
     library = _component_id("library", name)
     entry, _ = get_answer(library, cuda, overrides, Answers.using(action, library))
@@ -168,7 +170,7 @@ def get_entry_for(action: str, name: str, cuda: str | None, overrides: dict[str,
     return entry
 
 
-def get_build_entry(cuda: str | None) -> Entry:
+def get_build_entry(cuda: "str | None") -> Entry:
     """The entry of a snapshot that has a build set, which its `Snapshot.build` lists.
 
     Raises NotFoundError with the reason if there is no such set.
@@ -178,7 +180,7 @@ def get_build_entry(cuda: str | None) -> Entry:
 
 
 def current_entry(
-    cuda: str | None = None, overrides: dict[str, str] | None = None, question: str = Answers.SNAPSHOT
+    cuda: "str | None" = None, overrides: "dict[str, str] | None" = None, question: str = Answers.SNAPSHOT
 ) -> Entry:
     """The entry that this process answers from, even where an explicit choice cannot be met."""
     choice = _choice(cuda, overrides)
@@ -187,7 +189,7 @@ def current_entry(
     return opened.entry
 
 
-def renew_entry(cuda: str | None, overrides: dict[str, str] | None, reason: str) -> Entry:
+def renew_entry(cuda: "str | None", overrides: "dict[str, str] | None", reason: str) -> Entry:
     """Make the entry again, whatever is stored, and answer from it from now on."""
     choice = _choice(cuda, overrides)
     opened = _entries[choice] = open_entry(choice[0], overrides, Answers.SNAPSHOT, reason)
@@ -224,15 +226,15 @@ def _component_id(kind: str, name: object) -> str:
 
 
 def _choice(
-    cuda: str | None, overrides: dict[str, str] | None
-) -> tuple[str | None, tuple[tuple[str, str], ...]]:
+    cuda: "str | None", overrides: "dict[str, str] | None"
+) -> "tuple[str | None, tuple[tuple[str, str], ...]]":
     """A caller's explicit choices, as a key of `_entries`."""
     return parse_cuda(cuda), tuple(overrides.items()) if overrides else ()
 
 
 def get_answer(
-    question: str, cuda: str | None, overrides: dict[str, str] | None = None, purpose: str | None = None
-) -> tuple[Entry, str]:
+    question: str, cuda: "str | None", overrides: "dict[str, str] | None" = None, purpose: "str | None" = None
+) -> "tuple[Entry, str]":
     """The entry that answers a question, and the path that it gives. Raises NotFoundError.
 
     `purpose` is a wider question, whose answer the caller will take from the entry too.
@@ -295,10 +297,10 @@ def _warn_once(message: str) -> None:
 
 
 def open_entry(
-    cuda: str | None,
-    overrides: dict[str, str] | None,
+    cuda: "str | None",
+    overrides: "dict[str, str] | None",
     question: str,
-    miss_reason: str | None = None,
+    miss_reason: "str | None" = None,
     interpreter: "Interpreter | None" = None,
 ) -> OpenEntry:
     """The entry that a new process would get for a question. With a `miss_reason`, none is read."""
@@ -309,8 +311,8 @@ def open_entry(
     return OpenEntry(host, question, miss_reason)
 
 
-def _read_or_make_entry(host: Host, question: str, miss_reason: str | None) -> Entry:
-    def find_cached() -> Entry | str:
+def _read_or_make_entry(host: Host, question: str, miss_reason: "str | None") -> Entry:
+    def find_cached() -> "Entry | str":
         found = miss_reason or read_entry(SNAPSHOTS, key)
         if isinstance(found, Entry):
             stamps = Answers(found.records).get_stamps(question)
@@ -339,7 +341,7 @@ def _read_or_make_entry(host: Host, question: str, miss_reason: str | None) -> E
 
 
 def passing_fault(
-    error: OSError | ImportError,
+    error: "OSError | ImportError",
     kind: "type[cudasnap.CudaSnapError] | None" = None,
     failed: str = "cannot tell which CUDA is installed",
 ) -> Exception:

@@ -26,7 +26,7 @@ class NvccRequest(Request):
         host_compiler_paths: Each program of that name. The first may only be a wrapper of the next.
     """
 
-    def implicit_options(self) -> list[str]:
+    def implicit_options(self) -> "list[str]":
         return " ".join(os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND")).split()
 
     def _choose_kind(self) -> CompilerKind:
@@ -64,7 +64,7 @@ class NvccRequest(Request):
         return super()._make_key() + encode("\0".join(fields))
 
 
-def _find_programs(name: str) -> list[str]:
+def _find_programs(name: str) -> "list[str]":
     directories = [""] if os.path.dirname(name) else os.environ.get("PATH", os.defpath).split(os.pathsep)
     paths = (os.path.join(directory, name.removesuffix(EXE) + EXE) for directory in directories)
     return list(dict.fromkeys(os.path.abspath(path) for path in paths if os.access(path, os.X_OK)))

@@ -44,7 +44,7 @@ class Origin:
     follows_device = False
     owner: "Program | None" = None
 
-    def for_device(self, capability: tuple[int, int] | str) -> "Program | None":
+    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
         """The same code for another kind of GPU. None if the program itself is what that GPU gets."""
         return None
 
@@ -96,11 +96,11 @@ class Program:
         log: str,
         cache_status: str,
         identity: str,
-        symbols: dict[str, Symbol],
-        entries: dict[str, tuple[int, ...]],
-        variables: dict[str, tuple[str, ...]] | None = None,
-        declarations: dict[str, str] | None = None,
-        origin: Origin | None = None,
+        symbols: "dict[str, Symbol]",
+        entries: "dict[str, tuple[int, ...]]",
+        variables: "dict[str, tuple[str, ...]] | None" = None,
+        declarations: "dict[str, str] | None" = None,
+        origin: "Origin | None" = None,
     ) -> None:
         self.binary = binary
         self.output = output
@@ -126,7 +126,7 @@ class Program:
         """Whether the compiler did not have to run. `cache_status` says why if it did."""
         return self.cache_status == HIT
 
-    def __getitem__(self, name: str | tuple[object, ...]) -> "Kernel":
+    def __getitem__(self, name: "str | tuple[object, ...]") -> "Kernel":
         """A kernel to launch. A template that the program lacks is compiled now, through the cache.
 
         Args:
@@ -152,7 +152,7 @@ class Program:
     def __iter__(self) -> "cudasnap._hints.Iterator[str]":
         return iter(self._symbols)
 
-    def __getstate__(self) -> dict[str, object]:
+    def __getstate__(self) -> "dict[str, object]":
         on_demand = ("_kernels", "_found_variables", "_located", "_by_capability")
         return {**vars(self), **{name: {} for name in on_demand}, "_on_gpu": _OnGpu()}
 
@@ -196,7 +196,7 @@ class Program:
         """
         return self._locate(name)[1]
 
-    def for_device(self, capability: tuple[int, int] | str) -> "Program":
+    def for_device(self, capability: "tuple[int, int] | str") -> "Program":
         """This program, or the same code for another kind of GPU if no `arch` was chosen.
 
         Args:
@@ -215,7 +215,7 @@ class Program:
             self._located.setdefault(name, (self, symbol) if symbol else self._compile_kernel(name))
         return self._located[name]
 
-    def _find_symbol(self, name: str) -> Symbol | None:
+    def _find_symbol(self, name: str) -> "Symbol | None":
         """A kernel by its name with other spaces, or by its lowered name."""
         squeezed = "".join(name.split())
         for listed, symbol in self._symbols.items():
@@ -290,13 +290,13 @@ class Kernel:
         def __call__(
             self,
             *arguments: object,
-            grid: int | Sequence[int],
-            block: int | Sequence[int],
+            grid: "int | Sequence[int]",
+            block: "int | Sequence[int]",
             stream: object = None,
             shared_mem: int = 0,
-            cluster: int | Sequence[int] | None = None,
+            cluster: "int | Sequence[int] | None" = None,
             cooperative: bool = False,
-            priority: int | None = None,
+            priority: "int | None" = None,
             dependent_launch: bool = False,
             device: object = None,
         ) -> None: ...
@@ -374,6 +374,6 @@ class _Instance(Origin):
         self.job = program._origin.job
         self.follows_device = program._origin.follows_device
 
-    def for_device(self, capability: tuple[int, int] | str) -> Program | None:
+    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
         other = self.program.for_device(capability)
         return None if other is self.program else other._locate(self.name)[0]

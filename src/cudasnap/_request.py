@@ -66,10 +66,10 @@ class CompilerKind:
         *,
         target_prefix: str,
         example_target: str,
-        file_prefixes: tuple[str, ...] = (),
-        outputs: tuple[str, ...],
-        pch_since: tuple[int, int] | None = None,
-        variables: tuple[str, ...] = (),
+        file_prefixes: "tuple[str, ...]" = (),
+        outputs: "tuple[str, ...]",
+        pch_since: "tuple[int, int] | None" = None,
+        variables: "tuple[str, ...]" = (),
     ) -> None:
         self.name = name
         self.target_prefix = target_prefix
@@ -120,13 +120,13 @@ def kind_of_target(arch: str) -> CompilerKind:
     return next(kind for kind in _KINDS if arch.startswith(kind.target_prefix))
 
 
-def kind_of_file(rtc_path: str | None) -> CompilerKind | None:
+def kind_of_file(rtc_path: "str | None") -> "CompilerKind | None":
     """The compiler that a library's file name shows it to be, if any."""
     name = os.path.basename(rtc_path or "").lower().removeprefix("lib")
     return next((kind for kind in _KINDS if name.startswith(kind.file_prefixes)), None)
 
 
-def cupy_include_dirs(job: Job) -> list[str]:
+def cupy_include_dirs(job: Job) -> "list[str]":
     """The headers of the CuPy that `import` would give, if there is one and the job includes anything."""
     if "include" not in job.source and not job.options:
         return []
@@ -147,7 +147,7 @@ class HeaderCopies:
 
     __slots__ = ("fingerprint", "texts", "working_dir")
 
-    def __init__(self, texts: dict[str, bytes], working_dir: str, fingerprint: Fingerprint) -> None:
+    def __init__(self, texts: "dict[str, bytes]", working_dir: str, fingerprint: Fingerprint) -> None:
         self.texts = texts
         self.working_dir = working_dir
         self.fingerprint = fingerprint
@@ -194,17 +194,17 @@ class KernelRecord:
         arch: str,
         output: str,
         log: str,
-        symbols: dict[str, tuple[str, str]],
-        entries: dict[str, tuple[int, ...]],
-        variables: dict[str, tuple[str, ...]],
+        symbols: "dict[str, tuple[str, str]]",
+        entries: "dict[str, tuple[int, ...]]",
+        variables: "dict[str, tuple[str, ...]]",
         identity: str,
-        source_path: str | None,
-        include_dirs: list[str],
-        implicit_dirs: list[str],
+        source_path: "str | None",
+        include_dirs: "list[str]",
+        implicit_dirs: "list[str]",
         searches: "list[tuple[Any, ...]]",
-        other_files: dict[str, str],
+        other_files: "dict[str, str]",
         fingerprint: Fingerprint,
-        copies: HeaderCopies | None,
+        copies: "HeaderCopies | None",
     ) -> None:
         self.binary = binary
         self.arch = arch
@@ -332,12 +332,12 @@ class Request:
             return current_snapshot(self.job.cuda, self._overrides())
         return snapshot_of(given_entry(self.job.snapshot, self.job.cuda))
 
-    def bundle_dir(self) -> str | None:
+    def bundle_dir(self) -> "str | None":
         """Where the cache keeps the headers that this compiler carries, if the installed ones will not do."""
         directory = None if self.compiler.has_own_headers else bucket_dir(HEADERS)
         return directory and directory + os.sep + digest(encode(self.compiler.identity))
 
-    def include_dirs_with(self, bundle: str | None) -> list[str]:
+    def include_dirs_with(self, bundle: "str | None") -> "list[str]":
         bundled = [bundle, bundle + os.sep + "cccl"] if bundle else []
         toolkit_dirs = [*bundled, *self.compiler.include_dirs]
         # The substitutes stand for headers of the toolkit, so they go ahead of it. The other supplements go
@@ -385,7 +385,7 @@ class Request:
     def _choose_kind(self) -> CompilerKind:
         return kind_of_target(self.arch)
 
-    def _overrides(self) -> dict[str, str] | None:
+    def _overrides(self) -> "dict[str, str] | None":
         return (
             {f"CUDASNAP_LIBRARY_{kind_of_target(self.arch)}": self.job.rtc_path}
             if self.job.rtc_path

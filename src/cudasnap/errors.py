@@ -13,7 +13,7 @@ class ExplainedError(Exception):
     """
 
     def __init__(
-        self, message: str, hint: str | None = None, details: "cudasnap._hints.Iterable[str]" = ()
+        self, message: str, hint: "str | None" = None, details: "cudasnap._hints.Iterable[str]" = ()
     ) -> None:
         # Pickle restores the attributes after it has called the class with `args`.
         self.message = message
