@@ -120,7 +120,7 @@ def test_an_object_or_a_library_that_is_of_no_use_is_explained(nvcc):
     finished, fatbin, later, *cut = run(nvcc, with_parts(FORMS["ltoir"], code))
     assert all("has only finished device code" in each for each in (finished, fatbin))
     assert "later.o" in later and later.endswith("has relocatable code for sm_90")
-    assert all("an input is cut short or damaged" in each for each in cut)
+    assert all("is cut short" in each for each in cut)
 
 
 def test_an_input_that_cannot_be_linked_is_explained(cu13):

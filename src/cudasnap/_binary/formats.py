@@ -4,11 +4,14 @@ CUBIN, PTX, FATBIN, LTOIR, OBJECT, LIBRARY = "cubin", "PTX", "fatbin", "LTO IR",
 
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 _ELF_MAGIC = b"\x7fELF"
+_LTOIR_MAGIC = b"\xed\x43\x4e\x7f"
+_LIBRARY_MAGIC = b"!<arch>\n"
+_MEMBER_HEADER_SIZE = 60
 _MAGICS = {
     FATBIN_MAGIC: FATBIN,
-    b"\xed\x43\x4e\x7f": LTOIR,
+    _LTOIR_MAGIC: LTOIR,
     b"BC\xc0\xde": LTOIR,
-    b"!<arch>\n": LIBRARY,
+    _LIBRARY_MAGIC: LIBRARY,
     b"\x64\x86": OBJECT,  # on Windows
 }
 _MACHINE_CUDA = 190
@@ -25,6 +28,22 @@ def format_of(data: bytes) -> str | None:
         if data.startswith(magic):
             return name
     return PTX if _directive(data, b".version")[:1].isdigit() and b"\0" not in data.rstrip(b"\0") else None
+
+
+def is_cut_short(data: bytes) -> bool:
+    """Whether a library's members, or the header of LTO IR, describe bytes that lie past the end."""
+    if data.startswith(_LTOIR_MAGIC):
+        return len(data) <= max(24, _number(data, 20, 4))  # that is where its code starts
+    if not data.startswith(_LIBRARY_MAGIC):
+        return False
+    start = len(_LIBRARY_MAGIC)
+    while start < len(data):
+        size = data[start + 48 : start + 58].strip()
+        end = start + _MEMBER_HEADER_SIZE + int(size) if size.isdigit() else None
+        if end is None or end > len(data):
+            return True
+        start = end + end % 2  # each member starts at an even offset
+    return False
 
 
 def target_of(data: bytes) -> str | None:

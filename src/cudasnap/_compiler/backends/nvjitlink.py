@@ -245,6 +245,8 @@ def _check_whole(kind: str, data: bytes) -> None:
         from cudasnap._binary.elf import ElfFile
 
         ElfFile(data)
+    elif formats.is_cut_short(data):
+        raise DamagedError("is cut short")
 
 
 def _has_lto_ir(kind: str, data: bytes) -> bool:
