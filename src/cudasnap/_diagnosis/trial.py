@@ -16,6 +16,7 @@ import msgspec
 from cudasnap._catalog.consumers import Action
 from cudasnap._diagnosis.environment import Environment
 from cudasnap._diagnosis.loader_trace import LoaderTrace, read_trace, tracing_variables
+from cudasnap._discovery.ask import stop_process
 
 _MAIN = os.path.join(os.path.dirname(__file__), "child", "main.py")
 _POLL_SECONDS = 0.01
@@ -141,13 +142,7 @@ class _Run:
         if self._is_stopped:
             return
         self._is_stopped = True
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
-        with suppress(subprocess.TimeoutExpired):  # a process that is stuck in a driver cannot be killed
-            self._process.wait(2)
+        stop_process(self._process, 2)
 
     def outcome(self) -> Outcome:
         exit_status = self._process.poll()

@@ -69,7 +69,7 @@ def _run(executable: str, script: str) -> tuple[list[int], str, object]:
         reader.join(DEADLINE_SECONDS)
         has_hung = reader.is_alive()
     finally:
-        _stop(process)
+        stop_process(process, 1)
     if has_hung:
         raise BadValueError(
             f"{executable} did not answer in {DEADLINE_SECONDS:g} seconds",
@@ -112,11 +112,12 @@ def _read_until_answer(output: IO[bytes], lines: list[bytes]) -> None:
                 return
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def stop_process(process: "subprocess.Popen[bytes]", seconds_to_wait: float) -> None:
+    """End a process that has a session of its own, and whatever it started."""
     with suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             process.kill()
         else:
-            os.killpg(process.pid, signal.SIGKILL)  # the whole group: a wrapper script has children
-    with suppress(subprocess.TimeoutExpired):  # one that waits for a hung mount cannot be killed
-        process.wait(1)
+            os.killpg(process.pid, signal.SIGKILL)
+    with suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver or a mount cannot be killed
+        process.wait(seconds_to_wait)

@@ -15,9 +15,8 @@ from cudasnap._discovery.names import parse_library
 from cudasnap._dlopen import read_soname
 from cudasnap._model.snapshot import Component
 from cudasnap._toolkit.layout import Layout
+from cudasnap._toolkit.runpath import UNQUOTABLE
 
-# The loader splits its path at these characters, or expands them, and has no way to quote them.
-_UNQUOTABLE = re.compile(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b")
 _SHARED_LIBRARY = re.compile(r".+\.(so(\.[0-9].*)?|dll)", re.IGNORECASE)
 
 
@@ -31,7 +30,8 @@ def plan_library_path(libraries: list[Component], is_windows: bool) -> tuple[lis
     for directory, its_libraries in by_directory.items():
         names = list(filter(_SHARED_LIBRARY.fullmatch, layout.listdir(directory)))
         links = {name: path for each in its_libraries for name, path in _links(each, names).items()}
-        is_nameable = ";" not in directory if is_windows else not _UNQUOTABLE.search(directory)
+        # Unlike a run path, LD_LIBRARY_PATH is split at a semicolon too, as PATH is on Windows.
+        is_nameable = ";" not in directory and (is_windows or not UNQUOTABLE.search(directory))
         if is_nameable and all(_belongs(directory, name, links, is_windows) for name in names):
             directories.append(directory)
             links = {name: path for name, path in links.items() if name not in names}

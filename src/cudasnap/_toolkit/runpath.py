@@ -6,7 +6,7 @@ import re
 # The loader searches these anyway. On a run path they would hide the user's own libraries.
 _SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu)?")
 # The loader splits at a colon and expands these names, and has no way to quote them.
-_UNQUOTABLE = re.compile(r":|\$\{?(ORIGIN|LIB|PLATFORM)\b")
+UNQUOTABLE = re.compile(r":|\$\{?(ORIGIN|LIB|PLATFORM)\b")
 # The environments that pip and `build` make in the temporary directory, and delete after one build.
 # The wheel outlives them, and any user could then put libraries at their paths.
 _ISOLATED_BUILD = re.compile(r"/(pip-)?build-env-\w+/")
@@ -16,7 +16,7 @@ def run_path(libraries: list[str]) -> tuple[list[str], bool]:
     """The directories, and whether they load each of these very files and no other copy."""
     libraries = [path for path in libraries if not _ISOLATED_BUILD.search(path)]
     directories = dict.fromkeys(map(os.path.dirname, libraries))
-    run = [d for d in directories if not (_SYSTEM.fullmatch(d) or _UNQUOTABLE.search(d))]
+    run = [d for d in directories if not (_SYSTEM.fullmatch(d) or UNQUOTABLE.search(d))]
     searched = [*run, *filter(_SYSTEM.fullmatch, directories)]
 
     def is_found_first(path: str) -> bool:
