@@ -6,6 +6,7 @@ The key holds no path, so an entry survives a move of the environment or of the 
 import os
 import sys
 
+from cudasnap import _host
 from cudasnap._entry import (
     HEADERS,
     KERNELS,
@@ -130,7 +131,7 @@ def cupy_include_dirs(job: Job) -> "list[str]":
     """The headers of the CuPy that `import` would give, if there is one and the job includes anything."""
     if "include" not in job.source and not job.options:
         return []
-    for entry in sys.path:
+    for entry in (_host.examined or sys).path:
         if isinstance(entry, str) and os.access(path := os.path.join(entry, _CUPY_HEADERS), os.F_OK):
             return [os.path.abspath(path)]
     return []

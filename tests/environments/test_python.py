@@ -185,6 +185,16 @@ def test_check_and_compile_use_the_targets_set_and_its_frameworks(machine):
     assert sorted(prefix.rglob("*")) == before
 
 
+def test_compile_finds_the_headers_of_the_targets_cupy(machine):
+    machine.use(*wheels.CU129)
+    target = Venv(machine, machine.base / "venv")
+    skeletons.write(target.site / "cupy/_core/include/cupy/complex.cuh", "#define FROM_CUPY 1\n")
+    source = "#include <cupy/complex.cuh>\n__global__ void k(int* x) { *x = FROM_CUPY; }"
+    (machine.cwd / "k.cu").write_text(source)
+    done = machine.command("compile", "k.cu", "--arch", "sm_80", "--python", target.prefix)
+    assert done.returncode == 0, done.stderr
+
+
 def test_run_gives_the_command_the_targets_python(machine, target):
     command = ("python", "-c", "import sys; print(sys.prefix)")
     done = machine.command("run", "--python", target.prefix, "--libs", "--", *command)
