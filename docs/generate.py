@@ -14,8 +14,8 @@ from cudasnap._catalog.consumers import CONSUMERS
 from cudasnap._catalog.index import SPECS, Spec, load_order
 from cudasnap._cli.parser import COMMANDS, make_parser
 from cudasnap._model.problems import ProblemCode
-from cudasnap._program import Symbol
 from cudasnap._signature.parameters import Parameter, Signature
+from cudasnap._symbols import Symbol
 from cudasnap.errors import ExplainedError
 
 WIDTH = 120

@@ -14,6 +14,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -32,6 +33,9 @@ WORKER = Path(__file__).with_name("sharing") / "stress_worker.py"
 KERNELS = 16
 PATIENCE = 600  # seconds, after which a process counts as hung
 FAILURES = ("wrong answers", "hangs", "tracebacks", "leftover processes")
+# If one thread imports `logging` just as another forks, CPython runs that module's handler for after a fork
+# without the one for before it. The handler prints this, and nothing else comes of it.
+FORK_MEETS_LOGGING = r"Exception ignored in: <function _releaseLock .*\nTraceback .*\n"
 # The functions of sharing/mischief.py.
 MISCHIEF = (
     *("forks", "cancellations", "interrupts"),
@@ -138,7 +142,7 @@ class World:
         with output:
             output.seek(0)
             text = output.read()
-        if process.returncode not in (0, -9) or "Traceback" in text:
+        if process.returncode not in (0, -9) or "Traceback" in re.sub(FORK_MEETS_LOGGING, "", text):
             self.counts["tracebacks"] += 1
             print(text, file=sys.stderr)
         for verdict, detail in (json.loads(line) for line in text.splitlines() if line.startswith('["')):

@@ -127,29 +127,10 @@ def _release_imports_of_other_threads() -> None:
     locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
     this_thread = _thread.get_ident()
     abandoned = [name for name, lock in list(locks.items()) if getattr(lock(), "owner", 0) != this_thread]
-    half_run = []
-    # Submodules come first, while their packages are still in sys.modules.
-    for name in sorted(abandoned, reverse=True):
-        locks.pop(name, None)
-        module = sys.modules.get(name)
-        spec = getattr(module, "__spec__", None)
-        if module is None or spec is None:
-            continue
-        package, _, attribute = name.rpartition(".")
-        if getattr(spec, "_initializing", False):
-            del sys.modules[name]
-            if hasattr(module, "__builtins__"):  # its Python code had started to run
-                half_run.append((module, spec))
-        elif package in sys.modules:
-            vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
-    if half_run:
-        from cudasnap._fork_imports import rerun_in_place
+    if abandoned:
+        from cudasnap._fork_imports import release
 
-        rerun_in_place(half_run)
-    if abandoned and sys.version_info < (3, 13):
-        # When msgspec's extension starts a second time, it calls PyState_FindModule, which in these versions
-        # can read one slot past the end of a list. Loading any other module of its kind lengthens that list.
-        import _tracemalloc  # noqa: F401
+        release(locks, abandoned)
 
 
 if sys.platform != "win32":

@@ -4,7 +4,7 @@ This module runs on every hit of that call, so it imports nothing heavy.
 """
 
 import cudasnap
-from cudasnap._compile import Miss, finish, start
+from cudasnap._compile import finish, start
 from cudasnap._job import Job
 from cudasnap._program import Program
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Literal, overload
 
     from cudasnap._compiler.cancellation import Cancellation
+    from cudasnap._compiler.finish import Miss
 
 
 if TYPE_CHECKING:

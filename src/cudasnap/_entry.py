@@ -25,7 +25,7 @@ PRECOMPILED = "precompiled"
 HEADERS, TOOLKITS = "headers", "toolkits"
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
-MAX_EXPORT_SIZE = 16 << 20  # of an exported snapshot, which a pin's key holds whole
+MAX_EXPORT_SIZE = 16 << 20  # of an exported snapshot, which each pinned process reads whole
 MARSHAL_VERSION = 4  # every Python that we support reads it
 
 # A *stamp* is a path's size, inode, mtime and ctime. It starts with PRESENT, or is one of the other two.
@@ -34,6 +34,13 @@ ABSENT = b"-"
 UNKNOWN = b"?"  # the path could not be examined just now; no recorded stamp matches this
 _STAMP_FORMAT = PRESENT + b"%d %x %x %x;"  # hexadecimal is quicker to write
 ALL = -1  # chooses every stamp of a fingerprint
+
+# The questions that a snapshot's entry answers, besides one for each component: see `Answer`.
+ASK_BUILD_SET = "build"  # found at nvcc's path
+ASK_INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
+ASK_LIBRARIES = "libraries"  # found, with the path "", if the set has any and none is in doubt
+ASK_SNAPSHOT = "snapshot"  # found, with the path "", if the explicit choices could be met
+ASK_CATALOG = "catalog"  # which components there are, which depends on no file
 
 # A digest of the package's source, which hatch_build.py writes here when it builds a wheel.
 BUILT_FROM = ""
@@ -46,16 +53,13 @@ _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 def debug(subject: str, verdict: str) -> None:
     """Say on stderr what happened to an entry, if CUDASNAP_DEBUG asks for that."""
     if is_debugging() and sys.stderr is not None:
+        from cudasnap._printable import printable
+
         print(printable(f"cudasnap: {subject}: {verdict}"), file=sys.stderr)
 
 
 def is_debugging() -> bool:
     return read_variable("CUDASNAP_DEBUG") not in ("", "0")
-
-
-def printable(text: str) -> str:
-    """A path may hold a newline or an escape code, which must not break a line or drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def unquote(value: str) -> str:
@@ -200,7 +204,8 @@ class Fingerprint:
         """The stamps that an integer chooses by its bits, with the lowest for the first. ALL chooses all."""
         if chosen == ALL:
             return self
-        stamps = {path: each for at, (path, each) in enumerate(self.stamps.items()) if chosen >> at & 1}
+        bits = reversed(f"{chosen & (1 << len(self.stamps)) - 1:b}")
+        stamps = {path: each for bit, (path, each) in zip(bits, self.stamps.items()) if bit == "1"}  # noqa: B905
         return Fingerprint(stamps, {path: each for path, each in self.contents.items() if path in stamps})
 
     def first_change(self) -> "str | None":
@@ -312,70 +317,80 @@ class CompilerRecord:
             return False
 
 
-class Answers:
-    """The records of a snapshot's entry: every answer that a hit may be asked for.
+class Answer:
+    """What a snapshot's entry says to one question. `cudasnap._snapshot.answers` works out every answer.
 
-    A *question* is a component's id, such as "library nvrtc", or one of the constants here.
-    `cudasnap._snapshot.answers.AnswerTables` writes the records and explains each. The tables that a plain
-    lookup does not need are marshalled a second time, so that it does not pay for unpacking them.
+    A *question* is a component's id, such as "library nvrtc", or an ASK constant, or comes from `ask_to`.
+
+    Attributes:
+        path: Where the thing was found, or None.
+        message: Why it was not found, or else what to warn the caller of, once. Empty if there is neither.
+        hint, details: The other parts of the error.
+        is_unknown: Whether the thing may be there after all, in a place that could not be read just now.
+        is_unpinned: Whether a pin leaves the component to the machine that it runs on.
+        extra: For ASK_INCLUDE_DIRS, those. To load a library, its steps; to compile with one, its record.
+        stamps: The `Fingerprint.part` that could change the answer.
     """
 
-    __slots__ = ("records",)
+    __slots__ = (  # in the order of the arguments
+        *("path", "message", "hint", "details", "is_unknown", "is_unpinned", "extra", "stamps"),
+    )
 
-    BUILD_SET = "build"  # found at nvcc's path
-    INCLUDE_DIRS = "includes"  # found at the directory of cudart's headers
-    LIBRARIES = "libraries"  # found, with the path "", if the set has any and none is in doubt
-    SNAPSHOT = "snapshot"  # found, with the path "", if the explicit choices could be met
-    CATALOG = "catalog"  # which components there are, which depends on no file
-
-    def __init__(self, records: "dict[str, Any]") -> None:
-        self.records = records
-
-    def get_stamps(self, question: str) -> int:
-        """The `Fingerprint.part` that could change an answer."""
-        chosen: int = self.records["stamps"].get(question, ALL)
-        return chosen
-
-    def get_path(self, question: str) -> "str | None":
-        """None unless the answer is that the thing was found."""
-        path: str | None = self.records["paths"].get(question)
-        return path
-
-    def get_warning(self, question: str) -> "str | None":
-        warning: str | None = self.records["warnings"].get(question)
-        return warning
-
-    def get_error(self, question: str) -> "Exception | None":
-        """Why a thing was not found. None if it was, if the catalog lacks it, or if it is not pinned."""
-        packed = self.records["missing"].get(question)
-        if packed is None:
-            return None
-        from cudasnap.errors import CudaSnapError, NotFoundError
-
-        message, hint, details, is_unknown = marshal.loads(packed)
-        # Callers take NotFoundError for an answer, and go on without the component.
-        return (CudaSnapError if is_unknown else NotFoundError)(message, hint, details)
-
-    def has(self, component: str) -> bool:
-        """Whether the catalog has a component, be it installed or not."""
-        return any(component in self.records[table] for table in ("paths", "missing", "unpinned"))
-
-    def is_unpinned(self, component: str) -> bool:
-        return component in self.records["unpinned"]
-
-    def get_include_dirs(self) -> "tuple[str, ...]":
-        return tuple(self.records["include dirs"])
-
-    def get_compiler(self, library: str) -> CompilerRecord:
-        return CompilerRecord(*self.records["compilers"][library])
+    def __init__(
+        self,
+        path: "str | None" = None,
+        message: str = "",
+        hint: "str | None" = None,
+        details: "tuple[str, ...]" = (),
+        is_unknown: bool = False,
+        is_unpinned: bool = False,
+        extra: "Any" = (),
+        stamps: int = ALL,
+    ) -> None:
+        self.path = path
+        self.message = message
+        self.hint = hint
+        self.details = details
+        self.is_unknown = is_unknown
+        self.is_unpinned = is_unpinned
+        self.extra = extra
+        self.stamps = stamps
 
     @staticmethod
-    def using(action: str, library: str) -> str:
-        """The question whether all is known that is needed to "load" or "compile" with a library.
+    def write_all(entry: Entry, answers: "dict[str, Answer]") -> None:
+        """Each is marshalled by itself, since unpacking them all would add a tenth to a hit.
 
-        It has an answer only where something is not. Its stamps are those of all that is needed.
+        The index has a line for each: the question, a tab, and where its answer starts in the packed bytes.
         """
-        return f"{action} {library}"
+        index, packed = "", bytearray()
+        for question, answer in answers.items():
+            index += f"\n{question}\t{len(packed):08}"
+            packed += marshal.dumps(field_values(answer), MARSHAL_VERSION)
+        entry.records["answers"] = index, bytes(packed)
+
+    @staticmethod
+    def read(entry: Entry, question: str) -> "Answer":
+        """A question that the entry does not have gets an answer with no path and no message."""
+        index, packed = entry.records["answers"]
+        # A name with a tab or a newline in it could match across two lines.
+        line = index.find(f"\n{question}\t") if question.isprintable() else -1
+        if line < 0:
+            return Answer()
+        number = line + len(question) + 2
+        return Answer(*marshal.loads(memoryview(packed)[int(index[number : number + 8]) :]))
+
+
+def ask_to(action: str, library: str) -> str:
+    """The question of how to "load" or "compile" with a library, given by its id.
+
+    Its answer has an error if something that is needed is not known. Its stamps are those of all that is.
+    """
+    return f"{action} {library}"
+
+
+def field_values(record: "Any") -> "list[Any]":
+    """The arguments that make a record again, given that its `__slots__` are in their order."""
+    return [getattr(record, name) for name in record.__slots__]
 
 
 _code_digest = BUILT_FROM
@@ -427,9 +442,13 @@ def read_entry(bucket: str, key: bytes) -> "Entry | str":
     return entry if entry.key == key else "there is no entry"
 
 
-def read_current(bucket: str, key: bytes) -> "Entry | str":
-    """The stored entry for a key if its fingerprint still holds, or else the reason for the miss."""
+def read_current(bucket: str, key: bytes, question: "str | None" = None) -> "Entry | str":
+    """The stored entry for a key if its fingerprint still holds, or else the reason for the miss.
+
+    With a `question` to a snapshot, only the part of the fingerprint that could change its answer is checked.
+    """
     entry = read_entry(bucket, key)
-    if isinstance(entry, Entry) and (path := entry.fingerprint.first_change()) is not None:
-        return f"{path} changed"
-    return entry
+    if isinstance(entry, str):
+        return entry
+    changed = entry.fingerprint.part(Answer.read(entry, question).stamps if question else ALL).first_change()
+    return entry if changed is None else f"{changed} changed"

@@ -1,10 +1,9 @@
 """The calls that take or give a whole `Snapshot`. They import msgspec, which a plain lookup never needs."""
 
 import os
-import zlib
 
 import cudasnap
-from cudasnap._entry import SNAPSHOTS, Answers, Entry, read_entry
+from cudasnap._entry import ASK_SNAPSHOT, SNAPSHOTS, Entry, read_entry
 from cudasnap._host import Host, parse_cuda
 from cudasnap._lookup import (
     current_entry,
@@ -12,10 +11,10 @@ from cudasnap._lookup import (
     get_answer,
     given_entries,
     open_entry,
-    passing_fault,
     renew_entry,
     require_found,
 )
+from cudasnap.errors import passing_fault
 
 _REFRESH = "a refresh was asked for"
 
@@ -39,7 +38,7 @@ def get_snapshot(
     """
     if python is not None:
         return _snapshot_for(python, cuda, None)
-    entry, _ = get_answer(Answers.SNAPSHOT, cuda)
+    entry, _ = get_answer(ASK_SNAPSHOT, cuda)
     return snapshot_of(entry)
 
 
@@ -61,7 +60,7 @@ def refresh(*, cuda: str | None = None, python: str | os.PathLike[str] | None = 
     forget_entries()
     _snapshots_by_body.clear()
     entry = renew_entry(cuda, None, _REFRESH)
-    require_found(entry, Answers.SNAPSHOT)
+    require_found(entry, ASK_SNAPSHOT)
     return snapshot_of(entry)
 
 
@@ -72,8 +71,8 @@ def _snapshot_for(
 
     release = parse_cuda(cuda)
     interpreter = get_interpreter(python, ask_again=miss_reason is not None)
-    entry = open_entry(release, None, Answers.SNAPSHOT, miss_reason, interpreter).entry
-    require_found(entry, Answers.SNAPSHOT)
+    entry = open_entry(release, None, ASK_SNAPSHOT, miss_reason, interpreter).entry
+    require_found(entry, ASK_SNAPSHOT)
     return snapshot_of(entry)
 
 
@@ -94,7 +93,9 @@ def last_stored(cuda: str | None) -> "cudasnap.Snapshot | None":
 def snapshot_of(entry: Entry) -> "cudasnap.Snapshot":
     snapshot = _snapshots_by_body.get(entry.body)
     if snapshot is None:
-        snapshot = _snapshots_by_body[entry.body] = cudasnap.Snapshot.from_json(zlib.decompress(entry.body))
+        from cudasnap._model.packed import unpack_snapshot
+
+        snapshot = _snapshots_by_body[entry.body] = unpack_snapshot(entry.body)
     return snapshot
 
 

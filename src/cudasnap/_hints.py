@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Literal
 
+from cudasnap._origin import Origin
 from cudasnap._signature.parameters import Signature
+from cudasnap._symbols import Symbol
 
 __all__ = [
     "Arch",
@@ -18,11 +20,13 @@ __all__ = [
     "Iterable",
     "Iterator",
     "Mapping",
+    "Origin",
     "Output",
     "Sequence",
     "Signature",
     "StrPath",
     "StrPaths",
+    "Symbol",
 ]
 
 Arch = str | int | tuple[int, int]

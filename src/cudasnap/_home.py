@@ -6,7 +6,7 @@ Only a miss imports the code that assembles one.
 
 import os
 
-from cudasnap._entry import HOMES, Answers, Entry, debug, is_trusted, read_current
+from cudasnap._entry import ASK_BUILD_SET, ASK_LIBRARIES, HOMES, Entry, debug, is_trusted, read_current
 from cudasnap._lookup import current_entry, get_answer
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ def cuda_home(*, cuda: "str | None" = None) -> str:
         NotFoundError: There is no nvcc with the other parts of its own minor.
         CudaSnapError: There is no directory to assemble the root in, or the packages cannot be read.
     """
-    return _RootRecord.read(_get_entry(Answers.BUILD_SET, cuda)).root
+    return _RootRecord.read(_get_entry(ASK_BUILD_SET, cuda)).root
 
 
 def build_env(*, cuda: "str | None" = None) -> "dict[str, str]":
@@ -38,7 +38,7 @@ def build_env(*, cuda: "str | None" = None) -> "dict[str, str]":
     """
     from cudasnap._toolkit.variables import BuildPaths, make_variables
 
-    entry = _get_entry(Answers.BUILD_SET, cuda)
+    entry = _get_entry(ASK_BUILD_SET, cuda)
     return make_variables(_RootRecord.read(entry).root, BuildPaths.read(entry), cuda)
 
 
@@ -57,7 +57,7 @@ def runtime_env(*, cuda: "str | None" = None) -> "dict[str, str]":
     """
     from cudasnap._toolkit.variables import BuildPaths, make_runtime_variables
 
-    return make_runtime_variables(BuildPaths.read(_get_entry(Answers.LIBRARIES, cuda)), cuda)
+    return make_runtime_variables(BuildPaths.read(_get_entry(ASK_LIBRARIES, cuda)), cuda)
 
 
 class _RootRecord:
@@ -78,7 +78,7 @@ class _RootRecord:
 
 
 def _get_entry(question: str, cuda: "str | None") -> Entry:
-    """`question` is BUILD_SET or LIBRARIES. If the snapshot lacks that, NotFoundError gives the reason."""
+    """`question` is ASK_BUILD_SET or ASK_LIBRARIES. NotFoundError says why the snapshot lacks that."""
     snapshot_entry, _ = get_answer(question, cuda)
     found = _find_cached(_key(question, snapshot_entry))
     if isinstance(found, Entry):
@@ -115,7 +115,7 @@ def _make_entry(question: str, cuda: "str | None") -> Entry:
         refresh(cuda=cuda)
     snapshot_entry, _ = get_answer(question, cuda)
     key, snapshot = _key(question, snapshot_entry), snapshot_of(snapshot_entry)
-    make = make_home if question == Answers.BUILD_SET else make_library_home
+    make = make_home if question == ASK_BUILD_SET else make_library_home
     return find_or_make(
         HOMES,
         key,

@@ -8,10 +8,12 @@ import os
 import sys
 
 from cudasnap import __version__
-from cudasnap._entry import clean_path, encode, is_lasting, read_variable, stamp_of, unquote
+from cudasnap._entry import clean_path, digest, encode, is_lasting, read_variable, stamp_of, unquote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from cudasnap._interpreter import Interpreter
 
 # The variables that name one directory or file, and those that list directories.
@@ -30,6 +32,8 @@ SITE_DIRS = (
     *("nvidia", "torch", "cupy", "jax_plugins"),
     *("cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core"),
 )
+_SITE_DIR_SET = frozenset(SITE_DIRS)
+_MOST_ENTRIES_UNLISTED = 32
 
 # The interpreter that this whole process examines in place of its own. Only our own programs set it.
 examined: "Interpreter | None" = None
@@ -83,7 +87,8 @@ class Host:
 
     def pinned_key(self, export: bytes) -> bytes:
         """The key for an exported snapshot. It holds nothing that an image layer or another node changes."""
-        return self._key(sorted(n for n in self.variables if n.startswith(OVERRIDE_PREFIXES)), []) + export
+        overrides = sorted(name for name in self.variables if name.startswith(OVERRIDE_PREFIXES))
+        return self._key(overrides, []) + f"{len(export)} {digest(export)}".encode()
 
     def _key(self, names: "list[str]", sites: "list[str]") -> bytes:
         variables = [f"{name}={self.variables[name]}" for name in names]
@@ -140,16 +145,28 @@ def _variables() -> "dict[str, str]":
 def _sites(search_path: "list[str]") -> "list[str]":
     """The sys.path entries that matter, tested live so that the script's directory does not split the key."""
     stdlib = os.path.dirname(os.__file__)
+    # Bazel, Nix and Spack give each package an entry. Listing so small a directory is quicker than trying
+    # each name in it. The usual few entries are not listed, since one of them may hold a whole data set.
+    lists_entries = len(search_path) > _MOST_ENTRIES_UNLISTED
     sites = []
     for entry in dict.fromkeys(search_path):
         if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
             continue
         base = (entry or ".") + os.sep
-        for name in SITE_DIRS:
+        for name in _possible_site_dirs(base) if lists_entries and entry else SITE_DIRS:
             if _stat_or_none(base + name) is not None:
                 sites.append(os.path.abspath(base))
                 break
     return sites
+
+
+def _possible_site_dirs(directory: str) -> "Iterable[str]":
+    try:
+        return _SITE_DIR_SET.intersection(os.listdir(directory))
+    except FileNotFoundError:
+        return ()
+    except (OSError, ValueError):
+        return SITE_DIRS  # a directory that cannot be listed may still be searched
 
 
 def _stat_or_none(path: str) -> "os.stat_result | None":

@@ -6,7 +6,6 @@ This module runs on each hit that names an interpreter. Only a miss imports the 
 import os
 import sys
 
-import cudasnap
 from cudasnap._entry import INTERPRETERS, Entry, clean_path, debug, encode, read_current, unquote
 
 # Where an environment, or its directory of programs, keeps its interpreter.
@@ -101,7 +100,7 @@ def _locate(python: "str | os.PathLike[str]") -> str:
     if name and not os.path.dirname(name) and not (found and os.path.isdir(path)):
         found = find_on_path(name) or found
     if found is None:
-        from cudasnap.errors import BadValueError
+        from cudasnap._argument_errors import BadValueError
 
         raise BadValueError(fault, "name an environment, such as .venv, or its python")
     return found
@@ -119,14 +118,12 @@ def _key(executable: str) -> bytes:
 def _ask(executable: str, key: bytes) -> Interpreter:
     from cudasnap._discovery.interpreter import ask_about_paths
     from cudasnap._store.publish import publish
+    from cudasnap.errors import passing_fault
 
     try:
         answer = ask_about_paths(executable)
     except OSError as error:
-        raise cudasnap.CudaSnapError(
-            f"cannot ask {executable} about its environment: {error.strerror or error}",
-            "try again once that fault has passed; nothing was cached",
-        ) from error
+        raise passing_fault(error, failed=f"cannot ask {executable} about its environment") from error
     facts = answer.facts
     interpreter = Interpreter(facts.executable, facts.prefix, facts.version, facts.path)
     entry = Entry(key, answer.fingerprint, {}, b"")

@@ -152,7 +152,7 @@ def option_name(option: str) -> str:
 
 def bad_value(message: str, hint: str) -> ValueError:
     """The error for a wrong argument. A hit does not import the module that defines it."""
-    from cudasnap.errors import BadValueError
+    from cudasnap._argument_errors import BadValueError
 
     return BadValueError(message, hint)
 
@@ -175,7 +175,7 @@ def _split_options(options: "list[str]") -> "tuple[tuple[str, ...], list[str]]":
     for option in rest:
         name = option_name(option)
         if name in _REPLACED_OPTIONS:
-            from cudasnap._kernel_errors import ArgumentHint
+            from cudasnap._argument_errors import ArgumentHint
 
             hint = ArgumentHint("pass ", *_REPLACED_OPTIONS[name], " instead")
             raise bad_value(f"the option {option} is not accepted", hint)

@@ -7,11 +7,16 @@ import os
 
 import cudasnap
 from cudasnap._binary import formats
-from cudasnap._compile import Miss, choose_arch, finish, look_up
+from cudasnap._compile import choose_arch, finish, look_up
 from cudasnap._job import Job, bad_value, parse_arch
 from cudasnap._link_request import LinkInput, LinkRequest
-from cudasnap._program import Origin, Program, Symbol
+from cudasnap._origin import Origin
+from cudasnap._program import Program
 from cudasnap._request import KernelRecord
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cudasnap._compiler.finish import Miss
 
 
 def link(
@@ -116,7 +121,7 @@ class _Inputs(Origin):
             log=record.log,
             cache_status=cache_status,
             identity=record.identity,
-            symbols={name: Symbol(names) for name, names in record.symbols.items()},
+            symbols=record.symbols,
             entries=record.entries,
             declarations={name: text for each in programs for name, text in each._declarations.items()},
             origin=self,

@@ -5,12 +5,10 @@ The key holds a digest of each file's content, so no edit of one can go unnotice
 
 import os
 
-import cudasnap
-from cudasnap._entry import Answers, CompilerRecord, digest, encode
+from cudasnap._entry import Answer, CompilerRecord, digest, encode
 from cudasnap._host import component_id
 from cudasnap._identity import read_library_build
 from cudasnap._job import Job, read_binary
-from cudasnap._lookup import passing_fault
 from cudasnap._program import Program
 from cudasnap._request import NVJITLINK, CompilerKind, Request
 
@@ -60,13 +58,15 @@ class LinkRequest(Request):
         return NVJITLINK
 
     def _find_compiler(self) -> CompilerRecord:
-        answers = Answers(self._get_entry("load").records)
-        path = answers.get_path(component_id("library", self.kind.name)) or ""
-        self.device_runtime = answers.get_path(DEVICE_RUNTIME)
+        entry = self._get_entry("load")
+        path = Answer.read(entry, component_id("library", self.kind.name)).path or ""
+        self.device_runtime = Answer.read(entry, DEVICE_RUNTIME).path
         try:
             return CompilerRecord(path, "", read_library_build(path).identity, None, True, ())
         except OSError as error:
-            raise passing_fault(error, cudasnap.CompileError, "cannot link") from error
+            from cudasnap.errors import CompileError, passing_fault
+
+            raise passing_fault(error, CompileError, "cannot link") from error
 
     def _make_key(self) -> bytes:
         fields = [self.device_runtime or "", *(f"{each.identity} {each.name}" for each in self.inputs)]

@@ -7,7 +7,11 @@ import sys
 import cudasnap
 from cudasnap._dlopen import loaded_path, open_library
 from cudasnap._load_step import LoadStep, read_load_steps
-from cudasnap._lookup import get_entry_for
+from cudasnap._lookup import current_entry, get_entry_for
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 # By path, the libraries that were loaded from where a snapshot said.
 _loaded: "dict[str, ctypes.CDLL]" = {}
@@ -32,10 +36,17 @@ def load_library(name: str, *, cuda: "str | None" = None) -> ctypes.CDLL:
     """
     entry = get_entry_for("load", name, cuda)
     *dependencies, wanted = read_load_steps(entry, name)
+
+    def confirmed(step: LoadStep) -> LoadStep:
+        """The step as it is once every stamp has been checked."""
+        return next(
+            (each for each in read_load_steps(current_entry(cuda), name) if each.path == step.path), step
+        )
+
     try:
         for step in dependencies:
-            _load(step, is_dependency=True)
-        return _load(wanted, is_dependency=False)
+            _load(step, confirmed, is_dependency=True)
+        return _load(wanted, confirmed, is_dependency=False)
     except _Refused as refused:
         from cudasnap._catalog.index import get_spec
         from cudasnap._get_snapshot import current_snapshot
@@ -51,14 +62,14 @@ class _Refused(Exception):
         self.error = error
 
 
-def _load(step: LoadStep, *, is_dependency: bool) -> ctypes.CDLL:
+def _load(step: LoadStep, confirmed: "Callable[[LoadStep], LoadStep]", *, is_dependency: bool) -> ctypes.CDLL:
     other = None if step.path in _loaded else _other_copy(step.path, os.path.basename(step.path))
     # Two sets may each have their own copy. Not of a dependency, though: the first loaded would serve both.
     if other is None or (other in _loaded and not is_dependency):
         _load_parts(step.parts, step.path)
         return _open(step.path, deep_bind=step.deep_bind)
     # The other copy is checked at each call, since the next call may choose explicitly.
-    library = open_library(other)
+    library, step = open_library(other), confirmed(step)
     if step.is_explicit:
         raise _clash(other, f"{step.path} was chosen explicitly")
     if any(_is_same_file(other, unfit) for unfit in step.unfit_paths) or _is_too_old(library, step):

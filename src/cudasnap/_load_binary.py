@@ -1,15 +1,17 @@
 """`load`: a program from a binary that is compiled already. It needs no CUDA and no cache."""
 
 import cudasnap
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._binary import formats
 from cudasnap._binary.contents import Contents, DamagedError
 from cudasnap._binary.fatbin import Image, read_fatbin
 from cudasnap._binary.ptx import read_ptx_file
 from cudasnap._entry import digest, encode
 from cudasnap._job import read_binary
-from cudasnap._kernel_errors import BadTypeError
-from cudasnap._program import Origin, Program, Symbol
-from cudasnap.errors import BadValueError, LaunchError
+from cudasnap._origin import Origin
+from cudasnap._program import Program
+from cudasnap._symbols import Symbol, find_symbol
+from cudasnap.errors import LaunchError
 
 _LOADED = "miss: it was loaded, and not compiled"
 _OUTPUTS = {formats.CUBIN: "binary", formats.PTX: "ptx"}
@@ -47,7 +49,7 @@ def load(
     if not programs:
         raise _not_loadable(name, kind, data)
     for kernel in declared:
-        if not any(program._find_symbol(kernel) for program in programs):
+        if not any(find_symbol(program, kernel) for program in programs):
             raise BadValueError(
                 f"signatures has {kernel!r}, and {name} has no such kernel",
                 f"it has {', '.join(programs[-1])}",
@@ -94,11 +96,12 @@ def _read_image(image: Image, identity: str, declared: dict[str, str]) -> Progra
         log="",
         cache_status=_LOADED,
         identity=identity,
-        symbols={name: Symbol(names) for name, names in contents.list_kernels().items()},
+        symbols=contents.list_kernels(),
         entries=contents.entries,
+        origin=Origin(),
     )
     for name, declaration in declared.items():
-        if symbol := program._find_symbol(name):
+        if symbol := find_symbol(program, name):
             _declare(program, name, symbol, declaration)
     return program
 

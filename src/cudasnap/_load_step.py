@@ -1,8 +1,6 @@
 """What a snapshot's entry records for `load_library`. A plain lookup does not import this module."""
 
-import marshal
-
-from cudasnap._entry import MARSHAL_VERSION, Entry
+from cudasnap._entry import Answer, Entry, ask_to
 from cudasnap._host import component_id
 
 
@@ -16,6 +14,9 @@ class LoadStep:
         unfit_paths: The other copies that do not fit the set.
         oldest_nvjitlink: For nvJitLink, the oldest release that may stand in for it. Otherwise empty.
         parts: The libraries that it opens by name, in load order.
+
+    `unfit_paths` and `oldest_nvjitlink` matter only if the process has another copy already. So the stamps of
+    the question do not cover them, and `load_library` checks every stamp before it uses them.
     """
 
     # In the order of the arguments.
@@ -38,16 +39,7 @@ class LoadStep:
         self.parts = parts
 
 
-def pack_load_steps(steps: "dict[str, list[LoadStep]]") -> bytes:
-    """The record that holds each library's steps. It is opaque, so that other hits do not unpack it."""
-    table = {
-        library: [[getattr(step, name) for name in LoadStep.__slots__] for step in its_steps]
-        for library, its_steps in steps.items()
-    }
-    return marshal.dumps(table, MARSHAL_VERSION)
-
-
 def read_load_steps(entry: Entry, name: str) -> "list[LoadStep]":
     """The libraries that a library needs, in load order, and then the library itself."""
-    library = component_id("library", name.strip())
-    return [LoadStep(*values) for values in marshal.loads(entry.records["load steps"])[library]]
+    answer = Answer.read(entry, ask_to("load", component_id("library", name.strip())))
+    return [LoadStep(*values) for values in answer.extra]

@@ -7,19 +7,20 @@ the calls that need a whole `Snapshot`.
 
 import _thread
 import os
-import sys
 
-import cudasnap
 from cudasnap._entry import (
     ALL,
+    ASK_INCLUDE_DIRS,
+    ASK_SNAPSHOT,
     MAX_EXPORT_SIZE,
     PRESENT,
     SNAPSHOTS,
-    Answers,
+    Answer,
     Entry,
+    ask_to,
     debug,
+    read_current,
     read_descriptor,
-    read_entry,
     stamp,
 )
 from cudasnap._host import Host, component_id, parse_cuda
@@ -27,6 +28,7 @@ from cudasnap._host import Host, component_id, parse_cuda
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudasnap._interpreter import Interpreter
+    from cudasnap._model.snapshot import Snapshot
 
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
@@ -49,16 +51,16 @@ class OpenEntry:
         generation += 1
         self.host = host
         self.entry = _read_or_make_entry(host, question, miss_reason)
-        self.checked = Answers(self.entry.records).get_stamps(question)
+        self.checked = Answer.read(self.entry, question).stamps
         self.given: dict[str, str] = {}
 
     def ready_for(self, question: str) -> "OpenEntry":
         """This, or a newer one if the answer has changed and those that were given before have not."""
-        unchecked = Answers(self.entry.records).get_stamps(question) & ~self.checked
+        unchecked = Answer.read(self.entry, question).stamps & ~self.checked
         if unchecked and self.entry.fingerprint.part(unchecked).first_change() is not None:
-            newer = OpenEntry(self.host, Answers.SNAPSHOT)
+            newer = OpenEntry(self.host, ASK_SNAPSHOT)
             # Otherwise this process would mix two sets, so it keeps the one that it started with.
-            if all(Answers(newer.entry.records).get_path(q) == path for q, path in self.given.copy().items()):
+            if all(Answer.read(newer.entry, q).path == path for q, path in self.given.copy().items()):
                 return newer
             unchecked = ALL
         self.checked |= unchecked
@@ -68,10 +70,9 @@ class OpenEntry:
 # The entries that this process answers from, by release and overrides.
 _entries: "dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry]" = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
-given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
+given_entries: "dict[tuple[Snapshot, str | None], Entry]" = {}
 # Goes up whenever this process may have moved to another snapshot.
 generation = 0
-_warned: "set[str]" = set()
 # By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
 raise_on_miss: "dict[int, type[BaseException]]" = {}
 
@@ -150,8 +151,8 @@ def find_include_dirs(*, cuda: "str | None" = None) -> "tuple[str, ...]":
     Raises:
         NotFoundError: The cudart headers are not installed, or do not fit the set.
     """
-    entry, _ = get_answer(Answers.INCLUDE_DIRS, cuda)
-    return Answers(entry.records).get_include_dirs()
+    entry, _ = get_answer(ASK_INCLUDE_DIRS, cuda)
+    return tuple(Answer.read(entry, ASK_INCLUDE_DIRS).extra)
 
 
 def find(kind: str, name: str, cuda: "str | None") -> str:
@@ -165,22 +166,13 @@ def get_entry_for(
 ) -> Entry:
     """An entry that has a library, and all that is needed to "load" or "compile" with it."""
     library = _component_id("library", name)
-    entry, _ = get_answer(library, cuda, overrides, Answers.using(action, library))
+    entry, _ = get_answer(library, cuda, overrides, ask_to(action, library))
     require_known(entry, action, library)
     return entry
 
 
-def get_build_entry(cuda: "str | None") -> Entry:
-    """The entry of a snapshot that has a build set, which its `Snapshot.build` lists.
-
-    Raises NotFoundError with the reason if there is no such set.
-    """
-    entry, _ = get_answer(Answers.BUILD_SET, cuda)
-    return entry
-
-
 def current_entry(
-    cuda: "str | None" = None, overrides: "dict[str, str] | None" = None, question: str = Answers.SNAPSHOT
+    cuda: "str | None" = None, overrides: "dict[str, str] | None" = None, question: str = ASK_SNAPSHOT
 ) -> Entry:
     """The entry that this process answers from, even where an explicit choice cannot be met."""
     choice = _choice(cuda, overrides)
@@ -192,7 +184,7 @@ def current_entry(
 def renew_entry(cuda: "str | None", overrides: "dict[str, str] | None", reason: str) -> Entry:
     """Make the entry again, whatever is stored, and answer from it from now on."""
     choice = _choice(cuda, overrides)
-    opened = _entries[choice] = open_entry(choice[0], overrides, Answers.SNAPSHOT, reason)
+    opened = _entries[choice] = open_entry(choice[0], overrides, ASK_SNAPSHOT, reason)
     return opened.entry
 
 
@@ -247,53 +239,53 @@ def get_answer(
     else:
         opened = _entries[choice] = opened.ready_for(purpose or question)
     entry = opened.entry
-    if Answers(entry.records).is_unpinned(question):
+    if Answer.read(entry, question).is_unpinned:
         return get_answer(question, None, DRIVER_ONLY)
     path = opened.given[question] = require_found(entry, question)
     return entry, path
 
 
 def _is_still_found(entry: Entry, question: str) -> bool:
-    answers = Answers(entry.records)
-    path = answers.get_path(question)
-    if path is None:
-        return answers.is_unpinned(question)
+    answer = Answer.read(entry, question)
+    if answer.path is None:
+        return answer.is_unpinned
     # An upgrade keeps the path of libnvrtc.so.13, and takes away the builtins that the entry names.
-    return not path or stamp(path).startswith(entry.fingerprint.stamps.get(path, PRESENT))
+    return not answer.path or stamp(answer.path).startswith(
+        entry.fingerprint.stamps.get(answer.path, PRESENT)
+    )
 
 
 def require_found(entry: Entry, question: str) -> str:
     """The path that answers a question. Raises NotFoundError, and gives the answer's warning once."""
-    answers = Answers(entry.records)
-    path = answers.get_path(question)
-    if path is None:
-        if error := answers.get_error(question):
-            raise error
+    answer = Answer.read(entry, question)
+    if answer.path is None:
+        if answer.message:
+            raise _as_error(answer)
         from cudasnap._catalog.index import unknown_name
 
         kind, _, name = question.partition(" ")
         raise unknown_name(kind, name)
-    if (warning := answers.get_warning(question)) and warning not in _warned:
-        _warn_once(warning)
-    return path
+    if answer.message:
+        from cudasnap._warn import warn_once
+
+        warn_once(answer.message)
+    return answer.path
 
 
 def require_known(entry: Entry, action: str, library: str) -> None:
     """Raise if a place that could not be read may hold something that the action needs."""
-    if error := Answers(entry.records).get_error(Answers.using(action, library)):
+    if (answer := Answer.read(entry, ask_to(action, library))).message:
         _entries.clear()  # so that a retry searches again
-        raise error
+        raise _as_error(answer)
 
 
-def _warn_once(message: str) -> None:
-    import warnings
+def _as_error(answer: Answer) -> Exception:
+    from cudasnap.errors import CudaSnapError, NotFoundError
 
-    _warned.add(message)
-    # The warning points at the first caller outside this package.
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cudasnap."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    # Callers take NotFoundError for an answer, and go on without the component.
+    return (CudaSnapError if answer.is_unknown else NotFoundError)(
+        answer.message, answer.hint, answer.details
+    )
 
 
 def open_entry(
@@ -307,51 +299,30 @@ def open_entry(
     try:
         host = Host(cuda, overrides, interpreter)
     except OSError as error:
+        from cudasnap.errors import passing_fault
+
         raise passing_fault(error) from error
     return OpenEntry(host, question, miss_reason)
 
 
 def _read_or_make_entry(host: Host, question: str, miss_reason: "str | None") -> Entry:
-    def find_cached() -> "Entry | str":
-        found = miss_reason or read_entry(SNAPSHOTS, key)
-        if isinstance(found, Entry):
-            stamps = Answers(found.records).get_stamps(question)
-            if (path := found.fingerprint.part(stamps).first_change()) is not None:
-                return f"{path} changed"
-        return found
-
     try:
         pin = host.variables.get("CUDASNAP_SNAPSHOT")
         export = read_export(pin) if pin else None
         key = host.key() if export is None else host.pinned_key(export)
-        entry_or_reason = find_cached()
-        if isinstance(entry_or_reason, Entry):
+        found = miss_reason or read_current(SNAPSHOTS, key, question)
+        if isinstance(found, Entry):
             debug("snapshot", "hit")
-            return entry_or_reason
+            return found
         if refusal := raise_on_miss.get(_thread.get_ident()):
             raise refusal
-        debug("snapshot", f"miss: {entry_or_reason}")
+        debug("snapshot", f"miss: {found}")
         from cudasnap._snapshot import resolve
 
         if export is not None:
             return resolve.check_pin(key, host, export)
-        return resolve.discover(key, host, find_cached)
+        return resolve.discover(key, host, lambda: miss_reason or read_current(SNAPSHOTS, key, question))
     except (OSError, ImportError) as error:
+        from cudasnap.errors import passing_fault
+
         raise passing_fault(error) from error
-
-
-def passing_fault(
-    error: "OSError | ImportError",
-    kind: "type[cudasnap.CudaSnapError] | None" = None,
-    failed: str = "cannot tell which CUDA is installed",
-) -> Exception:
-    """The error for a fault such as EIO or EMFILE. Not NotFoundError, which callers take for an answer.
-
-    When such a fault meets the import of an extension module, it arrives as an ImportError.
-    """
-    cause = str(error)
-    if isinstance(error, OSError) and error.strerror:
-        has_path = isinstance(error.filename, str | bytes)
-        cause = error.strerror + (f" at {os.fsdecode(error.filename)}" if has_path else "")
-    hint = "try again once that fault has passed; nothing was cached"
-    return (kind or cudasnap.CudaSnapError)(f"{failed}: {cause}", hint)

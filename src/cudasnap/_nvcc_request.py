@@ -3,10 +3,10 @@
 import os
 import sys
 
-from cudasnap._entry import Answers, CompilerRecord, encode
+from cudasnap._entry import ASK_BUILD_SET, ASK_INCLUDE_DIRS, Answer, CompilerRecord, encode
 from cudasnap._home import cuda_home
 from cudasnap._job import option_name
-from cudasnap._lookup import get_build_entry, require_found
+from cudasnap._lookup import get_answer, require_found
 from cudasnap._request import NVCC, CompilerKind, Request, cupy_include_dirs
 
 EXE = ".exe" if sys.platform == "win32" else ""
@@ -35,15 +35,16 @@ class NvccRequest(Request):
     def _find_compiler(self) -> CompilerRecord:
         job = self.job
         if job.snapshot is None:
-            entry, self.root = get_build_entry(job.cuda), cuda_home(cuda=job.cuda)
+            entry, _ = get_answer(ASK_BUILD_SET, job.cuda)
+            self.root = cuda_home(cuda=job.cuda)
         else:
             from cudasnap._get_snapshot import given_entry, snapshot_of
             from cudasnap._toolkit.home import make_home
 
             entry = given_entry(job.snapshot, job.cuda)
-            require_found(entry, Answers.BUILD_SET)
+            require_found(entry, ASK_BUILD_SET)
             self.root = make_home(snapshot_of(entry)).root
-        self.last_dirs = [*Answers(entry.records).get_include_dirs(), *cupy_include_dirs(job)]
+        self.last_dirs = [*Answer.read(entry, ASK_INCLUDE_DIRS).extra, *cupy_include_dirs(job)]
         self.host_compiler = self._name_host_compiler()
         self.host_compiler_paths = _find_programs(self.host_compiler)
         return CompilerRecord(os.path.join(self.root, "bin", "nvcc" + EXE), "", self.root, None, True, ())

@@ -1,6 +1,6 @@
 """A compiled program as a plain value, and its kernels. The compiler makes one, and the runtime runs it.
 
-This module runs on every hit, so it imports nothing heavy.
+This module runs on every hit, so what only a launch or a later compile needs is imported when it is used.
 """
 
 import cudasnap
@@ -9,58 +9,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from cudasnap._origin import Origin
     from cudasnap._runtime.launcher import Launcher
     from cudasnap._runtime.module import LoadedProgram
+    from cudasnap._symbols import Symbol
 
 HIT = "hit"
-
-
-class Symbol(tuple[str, str]):
-    """How a kernel is named inside a binary."""
-
-    __slots__ = ()
-
-    @property
-    def lowered(self) -> str:
-        """The kernel's own name there, which is mangled unless the kernel is `extern "C"`."""
-        return self[0]
-
-    @property
-    def probe(self) -> str:
-        """A mangled name that spells out the kernel's parameters, or "" if the compiler could not give it."""
-        return self[1]
-
-
-class Origin:
-    """What a program was made from, and the other programs that can be made from the same.
-
-    Attributes:
-        job: The compile, if there was one. Its choice of CUDA holds for a later link too.
-        follows_device: Whether a GPU chose the target, so that another GPU gets its own.
-        owner: The program that this one is a part of, and is unloaded with.
-    """
-
-    job: "cudasnap.Job | None" = None
-    follows_device = False
-    owner: "Program | None" = None
-
-    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
-        """The same code for another kind of GPU. None if the program itself is what that GPU gets."""
-        return None
-
-    def with_kernel(self, name: str, definition: str = "") -> "Program | None":
-        """The same code and then `definition`, with this one kernel named. None if there is no source."""
-        return None
-
-    def parts(self) -> "list[Program]":
-        """The programs that were linked or packed into this one."""
-        return []
-
-
-class _OnGpu:
-    """Where the runtime keeps what it has loaded. Programs that share their kernels share this too."""
-
-    loaded: "LoadedProgram | None" = None
 
 
 class Program:
@@ -79,11 +33,11 @@ class Program:
         identity: The same for every repeat of one compile, and different for any other.
 
     Args:
-        symbols: Each listed kernel's `Symbol`, by its C++ name. The method of this name reads them.
+        symbols: By each listed kernel's C++ name, the two names of its `Symbol`.
         entries: By lowered name, the parameter sizes of each kernel in the binary, listed or not.
         variables: By lowered name, the variables that each named kernel uses, if any.
         declarations: By lowered name, the parameters that the caller of `load` declared.
-        origin: What it was made from.
+        origin: What it was made from, or a function that gives that when it is first needed.
     """
 
     def __init__(
@@ -96,11 +50,11 @@ class Program:
         log: str,
         cache_status: str,
         identity: str,
-        symbols: "dict[str, Symbol]",
+        symbols: "dict[str, tuple[str, str]]",
         entries: "dict[str, tuple[int, ...]]",
         variables: "dict[str, tuple[str, ...]] | None" = None,
         declarations: "dict[str, str] | None" = None,
-        origin: "Origin | None" = None,
+        origin: "cudasnap._hints.Origin | cudasnap._hints.Callable[[], cudasnap._hints.Origin]",
     ) -> None:
         self.binary = binary
         self.output = output
@@ -113,11 +67,12 @@ class Program:
         self._entries = entries
         self._variables = variables or {}
         self._declarations = declarations or {}
-        self._origin = origin or Origin()
+        self._origin_or_maker = origin
         # What has been worked out on demand.
         self._kernels: dict[object, Kernel] = {}
         self._found_variables: dict[str, cudasnap.Variable] = {}
-        self._on_gpu = _OnGpu()
+        # The runtime puts one item here. Programs that share their kernels share the list too.
+        self._on_gpu: list[LoadedProgram] = []
         self._located: dict[str, tuple[Program, Symbol]] = {}
         self._by_capability: dict[tuple[int, int] | str, Program | None] = {}
 
@@ -125,6 +80,12 @@ class Program:
     def from_cache(self) -> bool:
         """Whether the compiler did not have to run. `cache_status` says why if it did."""
         return self.cache_status == HIT
+
+    @property
+    def _origin(self) -> "Origin":
+        origin = self._origin_or_maker
+        origin = self._origin_or_maker = origin() if callable(origin) else origin
+        return origin
 
     def __getitem__(self, name: "str | tuple[object, ...]") -> "Kernel":
         """A kernel to launch. A template that the program lacks is compiled now, through the cache.
@@ -140,8 +101,12 @@ class Program:
         # The types are part of the key, since 1 and True are equal and are not the same argument.
         key = (*name, *map(type, name)) if isinstance(name, tuple) else name
         if key not in self._kernels:
-            if isinstance(name, str):
-                kernel = Kernel(self._locate(name)[0], name)
+            if isinstance(name, str) and name in self._symbols:
+                kernel = Kernel(self, name)
+            elif isinstance(name, str):
+                from cudasnap._symbols import locate
+
+                kernel = Kernel(locate(self, name)[0], name)
             else:
                 from cudasnap._signature.template_arguments import spell_instance
 
@@ -154,7 +119,8 @@ class Program:
 
     def __getstate__(self) -> "dict[str, object]":
         on_demand = ("_kernels", "_found_variables", "_located", "_by_capability")
-        return {**vars(self), **{name: {} for name in on_demand}, "_on_gpu": _OnGpu()}
+        emptied: dict[str, object] = {name: {} for name in on_demand}
+        return {**vars(self), **emptied, "_on_gpu": [], "_origin_or_maker": self._origin}
 
     def __repr__(self) -> str:
         return f"<Program {list(self)} for {self.arch}: {self.output}, {len(self.binary)} bytes>"
@@ -176,8 +142,7 @@ class Program:
     @property
     def is_unloaded(self) -> bool:
         """Whether `unload` has been called."""
-        loaded = self._on_gpu.loaded
-        return loaded is not None and loaded.is_unloaded
+        return bool(self._on_gpu) and self._on_gpu[0].is_unloaded
 
     def unload(self) -> None:
         """Wait for the GPU, and free the program's code and variables. Using them then raises LaunchError.
@@ -188,13 +153,15 @@ class Program:
 
         loaded_program(self).unload()
 
-    def symbols(self, name: str) -> Symbol:
+    def symbols(self, name: str) -> "cudasnap._hints.Symbol":
         """A kernel's name in its binary, and the name that spells out its signature.
 
         Args:
             name: The kernel's C++ name.
         """
-        return self._locate(name)[1]
+        from cudasnap._symbols import locate
+
+        return locate(self, name)[1]
 
     def for_device(self, capability: "tuple[int, int] | str") -> "Program":
         """This program, or the same code for another kind of GPU if no `arch` was chosen.
@@ -205,51 +172,6 @@ class Program:
         if capability not in self._by_capability:
             self._by_capability.setdefault(capability, self._origin.for_device(capability))
         return self._by_capability[capability] or self
-
-    def _locate(self, name: str) -> "tuple[Program, Symbol]":
-        """The program whose binary has a kernel, which is this one unless it had to be compiled."""
-        if name in self._symbols:
-            return self, self._symbols[name]
-        if name not in self._located:
-            symbol = self._find_symbol(name)
-            self._located.setdefault(name, (self, symbol) if symbol else self._compile_kernel(name))
-        return self._located[name]
-
-    def _find_symbol(self, name: str) -> "Symbol | None":
-        """A kernel by its name with other spaces, or by its lowered name."""
-        squeezed = "".join(name.split())
-        for listed, symbol in self._symbols.items():
-            if squeezed in ("".join(listed.split()), symbol.lowered):
-                return symbol
-        # An `extern "C"` kernel's lowered name is its C++ name too, and compiling gives its probe.
-        is_only_lowered = name.startswith("_") or not self.source
-        return Symbol((name, "")) if name in self._entries and is_only_lowered else None
-
-    def _compile_kernel(self, name: str) -> "tuple[Program, Symbol]":
-        other = self._origin.with_kernel(name)
-        if other is None:
-            raise self._unknown_kernel(name)
-        symbol = other._symbols[name]
-        if symbol.lowered in self._entries or self._find_symbol(symbol.lowered):
-            return self, symbol  # only its signature was missing
-        if variables := other._variables.get(symbol.lowered):
-            from cudasnap._kernel_errors import ArgumentHint
-            from cudasnap.errors import CompileError
-
-            raise CompileError(
-                f"{name} uses {', '.join(variables)}, and compiled on demand it would get a second copy",
-                ArgumentHint("name it in the compile, as in ", "kernels", "", repr([*self, name])),
-            )
-        other._origin = _Instance(self, name)
-        return other, symbol
-
-    def _unknown_kernel(self, name: str) -> KeyError:
-        from cudasnap._kernel_errors import UnknownKernelError
-
-        hint = f"it has {', '.join(self) or 'none'}"
-        if "<" in name:
-            hint += "; a template must be named in kernels= before it is linked or saved"
-        return UnknownKernelError(f"the program has no kernel named {name!r}", hint)
 
 
 class Kernel:
@@ -363,17 +285,3 @@ class Kernel:
         dispatcher = Dispatcher(self._get_launcher(), self._send_calls_to)
         self._send_calls_to(dispatcher)
         dispatcher(*arguments, **options)
-
-
-class _Instance(Origin):
-    """A kernel that was compiled on demand. For another GPU it is asked of that GPU's program in turn."""
-
-    def __init__(self, program: Program, name: str) -> None:
-        self.program = self.owner = program
-        self.name = name
-        self.job = program._origin.job
-        self.follows_device = program._origin.follows_device
-
-    def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
-        other = self.program.for_device(capability)
-        return None if other is self.program else other._locate(self.name)[0]

@@ -8,7 +8,8 @@ import os
 import time
 
 from cudasnap import _lookup
-from cudasnap._entry import Fingerprint, stamp
+from cudasnap._entry import Fingerprint, is_debugging, stamp
+from cudasnap._program import Program
 from cudasnap._request import NVRTC, KernelRecord, Request
 
 # Shorter than anyone takes to edit a toolkit's header and run again.
@@ -36,6 +37,24 @@ class Repeat:
             and self._values == list(map(os.environ.get, self._variables))
             and self._own_files.first_change() is None
         )
+
+
+def carry_over(
+    earlier: Program, earlier_record: KernelRecord, program: Program, request: Request, record: KernelRecord
+) -> Repeat | None:
+    """Give a program the loaded kernels of the earlier compile of its job, if their code is the same.
+
+    The result says for how long the program can be given again. It is None if the next call must look.
+    """
+    # The copies are the headers that another GPU would get.
+    before, now = (each.copies and each.copies.texts for each in (earlier_record, record))
+    if earlier.identity != program.identity or before != now:
+        return None
+    program._kernels, program._on_gpu = earlier._kernels, earlier._on_gpu
+    # On another GPU, too, its variables must be those of the binary that the shared kernels run.
+    program._by_capability = earlier._by_capability
+    # With CUDASNAP_DEBUG, each call reads the cache and says what it found.
+    return Repeat(request, record) if program.from_cache and not is_debugging() else None
 
 
 def _own_files(request: Request, record: KernelRecord) -> Fingerprint:

@@ -10,13 +10,16 @@ from cudasnap import _host
 from cudasnap._entry import (
     HEADERS,
     KERNELS,
-    Answers,
+    Answer,
     CompilerRecord,
     Entry,
     Fingerprint,
+    ask_to,
     bucket_dir,
+    debug,
     digest,
     encode,
+    is_debugging,
     read_entry,
 )
 from cudasnap._host import component_id
@@ -29,12 +32,15 @@ from cudasnap._lookup import (
     require_found,
     require_known,
 )
+from cudasnap._program import Program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from cudasnap._model.snapshot import Snapshot
+    from cudasnap._origin import Origin
     from cudasnap._release import Release
 
 # With these the binary names its headers by path, for a debugger or profiler to open.
@@ -177,7 +183,7 @@ class KernelRecord:
         source_path: The source's `Job.path`, for which the fingerprint was taken.
         include_dirs: The directories for which the fingerprint was taken.
         implicit_dirs: Those that the compiler searched after them without being told.
-        searches: What each `#include` found, by content, as the values of `includes.resolver.HeaderSearch`.
+        searches: What each `#include` found, from `includes.resolver.pack_searches`. Empty if there was none.
         other_files: By path, the identity of each file besides the headers that the result rests on.
         fingerprint: The state of those files, and of the ones that decided the searches.
         copies: None if they were not needed, because the target was chosen.
@@ -202,7 +208,7 @@ class KernelRecord:
         source_path: "str | None",
         include_dirs: "list[str]",
         implicit_dirs: "list[str]",
-        searches: "list[tuple[Any, ...]]",
+        searches: bytes,
         other_files: "dict[str, str]",
         fingerprint: Fingerprint,
         copies: "HeaderCopies | None",
@@ -314,6 +320,28 @@ class Request:
     def __str__(self) -> str:
         return f"kernel {', '.join(self.job.kernels) or digest(self.key)} for {self.arch}"
 
+    def report(self, cache_status: str) -> None:
+        if is_debugging():  # so that no other call pays for the text
+            debug(str(self), cache_status)
+
+    def make_program(
+        self, record: KernelRecord, cache_status: str, origin: "Origin | Callable[[], Origin]"
+    ) -> Program:
+        job = self.job
+        return Program(
+            binary=record.binary,
+            output=record.output,
+            arch=record.arch,
+            source=job.source,
+            log=job._as_given(record.log),
+            cache_status=cache_status,
+            symbols=record.symbols,
+            entries=record.entries,
+            variables=record.variables,
+            identity=f"{record.identity} {job.path}" if job.path else record.identity,
+            origin=origin,
+        )
+
     def check_has_pch(self, release: "Release") -> None:
         if self.kind.pch_since is not None and release < self.kind.pch_since:
             from cudasnap.errors import CompileError
@@ -406,9 +434,8 @@ class Request:
         return self._read_compiler()
 
     def _read_compiler(self) -> CompilerRecord:
-        return Answers(self._get_entry("compile").records).get_compiler(
-            component_id("library", self.kind.name)
-        )
+        question = ask_to("compile", component_id("library", self.kind.name))
+        return CompilerRecord(*Answer.read(self._get_entry("compile"), question).extra)
 
     def _get_entry(self, action: str) -> Entry:
         """The snapshot's entry, if it has all that is needed to "compile" with the library or "load" it."""
@@ -446,7 +473,7 @@ class Request:
                 f"{job.compiler or kind} is not for {self.arch}", "choose an sm_ target, or HIPRTC"
             )
         if job.rtc_path and (named := kind_of_file(job.rtc_path)) and named is not kind_of_target(self.arch):
-            from cudasnap._kernel_errors import ArgumentHint
+            from cudasnap._argument_errors import ArgumentHint
 
             raise bad_value(
                 f"{job.rtc_path} is {named}, which cannot compile for {self.arch}",

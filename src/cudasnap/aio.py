@@ -17,6 +17,7 @@ from cudasnap._program import Program
 
 if TYPE_CHECKING:
     from cudasnap._compiler.cancellation import Cancellation
+    from cudasnap._compiler.finish import Miss
 
 __all__ = ["compile", "compile_many", "get_snapshot", "link", "refresh"]
 
@@ -63,7 +64,7 @@ async def _in_lookup_thread(function: Callable[[], _R]) -> _R:
     return await run_lookup(function)
 
 
-async def _finish(started: Program | _compile.Miss) -> Program:
+async def _finish(started: "Program | Miss") -> Program:
     if isinstance(started, Program):
         return started
     from cudasnap._aio_threads import run_compile

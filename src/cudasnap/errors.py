@@ -1,5 +1,7 @@
 """The exceptions. Each gives the fact and the value in `message`, and the next step in `hint`."""
 
+import os
+
 import cudasnap
 
 
@@ -42,5 +44,17 @@ class LaunchError(CudaSnapError):
     """The driver is missing, or refused to load or launch a kernel."""
 
 
-class BadValueError(ExplainedError, ValueError):
-    """A wrong argument or variable that has a hint. Callers catch it as ValueError."""
+def passing_fault(
+    error: "OSError | ImportError",
+    kind: "type[CudaSnapError]" = CudaSnapError,
+    failed: str = "cannot tell which CUDA is installed",
+) -> CudaSnapError:
+    """The error for a fault such as EIO or EMFILE. Not NotFoundError, which callers take for an answer.
+
+    When such a fault meets the import of an extension module, it arrives as an ImportError.
+    """
+    cause = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        has_path = isinstance(error.filename, str | bytes)
+        cause = error.strerror + (f" at {os.fsdecode(error.filename)}" if has_path else "")
+    return kind(f"{failed}: {cause}", "try again once that fault has passed; nothing was cached")

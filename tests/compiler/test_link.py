@@ -194,8 +194,8 @@ def test_a_cached_link_imports_nothing_heavy(cu13):
     """
     run(cu13, script := with_parts(FORMS["ltoir"], code))
     from_cache, imported = run(cu13, script)
-    ours = ["cudasnap._binary", "cudasnap._binary.formats", "cudasnap._identity", "cudasnap._link"]
-    assert from_cache and set(imported) - {"struct", "_struct"} == {*ours, "cudasnap._link_request"}
+    ours = ("_binary", "_binary.formats", "_identity", "_link", "_link_request", "_origin", "_recompile")
+    assert from_cache and set(imported) - {"struct", "_struct"} == {f"cudasnap.{name}" for name in ours}
 
 
 NUMBERS = (101, 202, 303)

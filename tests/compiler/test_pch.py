@@ -192,7 +192,7 @@ def test_the_binary_and_the_log_equal_those_made_without_them(machine, tmp_path,
     header = "#warning mind\n#pragma pack(1)\nnamespace { __device__ int count; }\n#include <cuda_fp16.h>"
     mine = write(tmp_path / "mine", {"a.h": header, "base.h": "__device__ const char* base = __BASE_FILE__;"})
     script = f"""
-        from cudasnap._compile import compile_uncached
+        from cudasnap._compiler.miss import compile_uncached
         result = []
         cases = [("a.h", []), ("a.h", ["-lineinfo"]), ("stdint.h", ["-rdc=true"]), ("base.h", ["-lineinfo"])]
         for header, options in cases:

@@ -6,7 +6,7 @@ from compiler.samples import run
 # `runs` gets the options of each run of the compiler.
 RUNS = """
         from unittest import mock
-        from cudasnap._compile import compile_uncached
+        from cudasnap._compiler.miss import compile_uncached
         from cudasnap._compiler.backends.nvrtc import Nvrtc
         from cudasnap._compiler.workers.worker import Worker
         runs, real_run = [], Worker.run

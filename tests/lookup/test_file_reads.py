@@ -2,6 +2,7 @@
 
 import errno
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,6 +40,22 @@ def test_an_edit_within_the_tick_of_the_read_fails_the_confirmation(tmp_path, st
     files.read(str(header))
     header.write_text("two")
     assert files.confirm() == str(header)
+
+
+@pytest.mark.parametrize(("major", "age", "waits"), [(8, 60, False), (8, 1, True), (0, 60, True)])
+def test_the_tick_is_waited_for_unless_a_disks_own_clock_shows_it_to_be_over(
+    tmp_path, monkeypatch, major, age, waits
+):
+    header, files, pauses = tmp_path / "a.h", FileReads(), []
+    header.write_text("one")
+    monkeypatch.setattr(reads, "has_coarse_times", lambda status: False)
+    monkeypatch.setattr(os, "major", lambda device: major)
+    clock = SimpleNamespace(
+        time=lambda: header.stat().st_ctime + age, monotonic=lambda: 1, sleep=pauses.append
+    )
+    monkeypatch.setattr(reads, "time", clock)
+    files.read(str(header))
+    assert (files.confirm(), bool(pauses)) == (None, waits)
 
 
 def test_where_times_are_coarse_a_hit_compares_the_content(tmp_path, stopped_clock, monkeypatch):

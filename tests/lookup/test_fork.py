@@ -84,7 +84,7 @@ def fork_during_imports(machine, call, ending, *, stride, always=()):
 
 def test_a_child_forked_during_a_first_lookup_gets_its_answer(machine):
     machine.add_wheels("12.9")
-    packages = ("filelock", "msgspec", "msgspec._utils", "json")
+    packages = ("filelock", "msgspec", "msgspec._utils", "cudasnap._selection.select")
     call = "cudasnap.find_library('nvrtc')"
     fork_during_imports(machine, call, "libnvrtc.so.12", stride=STRIDE, always=packages)
 

@@ -1,15 +1,16 @@
 """A hit checks only the stamps that could change its answer, and still answers as a fresh discovery does."""
 
-import marshal
 import os
 import random
 import shutil
+import subprocess
 
 import pytest
 
-from cudasnap._entry import ALL, Answers
+from cudasnap._entry import ALL, ASK_CATALOG, Answer, field_values
 from cudasnap._get_snapshot import snapshot_of
 from cudasnap._host import Host
+from cudasnap._load_step import LoadStep
 from cudasnap._snapshot.fresh import discover_entry
 from support import skeletons, wheels
 from support.machine import Machine, lookup_was_hit
@@ -60,6 +61,26 @@ def test_a_cached_kernel_looks_for_other_headers_only_if_it_read_some(machine):
         assert (mount in paths_touched(machine, call)) == reads_headers
 
 
+def test_a_load_looks_at_the_losing_copies_only_if_the_process_has_another_one(machine):
+    def shared_object(path):
+        soname = f"-Wl,-soname,{path.name}"
+        subprocess.run(["gcc", "-shared", soname, "-o", path, "-xc", os.devnull], check=True)
+        return path
+
+    def load(first=""):
+        code = f"import ctypes, cudasnap; {first}print(cudasnap.load_library('nvrtc')._name)"
+        return machine.python("-c", code, env={"CUDASNAP_DEBUG": 1})
+
+    directory = machine.add_wheels("12.9") / "nvidia/cuda_nvrtc/lib"
+    own, _ = (shared_object(directory / name) for name in ("libnvrtc.so.12", "libnvrtc-builtins.so.12.9"))
+    skeletons.torch(machine.site, "12.9")
+    machine.lookup()
+    other = shared_object(next(machine.add_toolkit("12.4").rglob("libnvrtc.so.12")))
+    alone = load()
+    assert (alone.stdout.strip(), alone.stderr) == (str(own), "cudasnap: snapshot: hit\n")
+    assert "snapshot: miss: " in load(f"ctypes.CDLL({str(other)!r}); ").stderr
+
+
 def test_a_later_question_checks_the_rest(machine):
     machine.add_wheels("12.9")
     toolkit = machine.add_toolkit("12.9")
@@ -94,10 +115,10 @@ def test_a_link_notices_a_change_to_the_device_runtime_that_it_takes_with_nvjitl
     archive = machine.site / "nvidia/cu13/lib/libcudadevrt.a"
     skeletons.write(archive, "")  # as a copy that ran out of space leaves it
     code = """
-        from cudasnap._entry import Answers
+        from cudasnap._entry import Answer
         from cudasnap._lookup import get_entry_for
         entry = get_entry_for("load", "nvJitLink", None)
-        result = Answers(entry.records).get_path("static-library cudadevrt")
+        result = Answer.read(entry, "static-library cudadevrt").path
     """
     machine.lookup()
     assert machine.lookup().was_hit
@@ -180,27 +201,33 @@ class Changes:
 
 def answer(entry, question):
     """All that a caller is told for a question."""
-    answers, (action, _, library) = Answers(entry.records), question.partition(" ")
-    if action == "load":
-        return marshal.loads(entry.records["load steps"]).get(library)
-    if action == "compile":
-        return entry.records["compilers"].get(library)
-    if question == Answers.INCLUDE_DIRS:
-        return answers.get_path(question), answers.get_include_dirs()
-    return answers.get_path(question), answers.get_warning(question), str(answers.get_error(question))
+    told = Answer.read(entry, question)
+    told.stamps = ALL
+    if question.startswith("load "):
+        steps = [LoadStep(*values) for values in told.extra]
+        told.extra = [(step.path, step.deep_bind, step.is_explicit, step.parts) for step in steps]
+    return field_values(told)
+
+
+def stamps_by_question(entry):
+    index, _ = entry.records["answers"]
+    questions = (line.partition("\t")[0] for line in index.split("\n")[1:])
+    return {
+        question: Answer.read(entry, question).stamps for question in questions if question != ASK_CATALOG
+    }
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CUDASNAP_TEST_SEEDS", 12))))
 def test_after_any_changes_each_cached_answer_is_a_fresh_discoverys(tmp_path, seed):
     changes, earlier, compared = Changes(tmp_path, seed), [], 0
     changes.machine.add_wheels(changes.home_release, *PARTS)
-    for _ in range(15):
+    while len(earlier) < 15 or (not compared and len(earlier) < 100):
         fresh = changes.discover()
         assert fresh.is_current()
         for entry in (each for each in earlier if each.key == fresh.key):
             if entry.is_current():
                 assert snapshot_of(entry) == snapshot_of(fresh)
-            for question, stamps in entry.records["stamps"].items():
+            for question, stamps in stamps_by_question(entry).items():
                 if stamps != ALL and entry.fingerprint.part(stamps).first_change() is None:
                     assert answer(entry, question) == answer(fresh, question), question
                     compared += 1

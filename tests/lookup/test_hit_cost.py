@@ -24,7 +24,9 @@ HITS = {
     "find_static_library('cudadevrt')": {"cudasnap.errors"},
     "find_include_dirs()": set(),
     "find_tool('ncu')": {"cudasnap.errors"},
-    "load_library('curand')": {"cudasnap._dlopen", "cudasnap._load", "cudasnap._load_step"},
+    "load_library('curand')": {
+        f"cudasnap._{name}" for name in ("dlopen", "library_file", "load", "load_step")
+    },
 }
 
 

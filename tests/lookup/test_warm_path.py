@@ -188,3 +188,36 @@ def test_the_cache_directory_is_the_one_that_platformdirs_gives(monkeypatch, xdg
     if xdg is not None:
         monkeypatch.setenv("XDG_CACHE_HOME", xdg)
     assert cache.cache_root() == platformdirs.user_cache_dir("cudasnap", appauthor=False)
+
+
+@pytest.mark.parametrize("can_list", [True, False])
+def test_wheels_are_found_among_hundreds_of_sys_path_entries(machine, can_list):
+    site = machine.add_wheels("12.9", into=machine.base / "packages/150")
+    for number in range(0, 300, 2):  # the odd ones do not exist
+        skeletons.write(machine.base / f"packages/{number}/module.py", "")
+    code = f"""
+        import os, sys
+        from cudasnap._lookup import Host
+        sys.path += [{str(machine.base / "packages")!r} + f"/{{number}}" for number in range(300)]
+        listdir = os.listdir
+        if not {can_list}:
+            os.listdir = lambda path: listdir(os.devnull)
+        sites = Host().sites
+        os.listdir = listdir
+        result = sites, cudasnap.find_library("nvrtc")
+    """
+    assert machine.run(code) == [[str(site)], str(site / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12")]
+
+
+def test_a_name_cannot_reach_another_answer_through_the_entrys_index(machine):
+    machine.add_wheels("12.9")
+    code = """
+        from cudasnap._lookup import current_entry
+        index, _ = current_entry().records["answers"]
+        two_lines = index[index.index("\\nlibrary nvrtc\\t") :].split("\\t")[:2]
+        try:
+            cudasnap.find_library("\\t".join(two_lines).removeprefix("\\nlibrary "))
+        except ValueError as error:
+            result = str(error)
+    """
+    assert machine.run(code).startswith("unknown library 'nvrtc\\t")

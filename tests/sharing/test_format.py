@@ -122,13 +122,10 @@ def test_any_bytes_are_a_snapshot_or_a_clear_error(data):
         return
     assert hash(Snapshot.from_json(snapshot.to_json())) == hash(snapshot)
     try:
-        assert _has_an_answer(cache.Answers(entry_for(snapshot).records), "library nvrtc")
+        answer = cache.Answer.read(entry_for(snapshot), "library nvrtc")
+        assert answer.path or answer.message
     except NotFoundError as error:
         assert "pinned" in str(error)
-
-
-def _has_an_answer(answers, question):
-    return answers.get_path(question) or answers.get_error(question)
 
 
 ENTRY = cache.Entry(b"key", cache.Fingerprint({"/absent": b"-"}), {"x": ("/lib/x", "")}, b"\0body\n")

@@ -1,13 +1,14 @@
 """Finding a row of the catalog: by name, by its override variable, or by a header that it holds."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import get_args
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._catalog.releases import MAJORS
 from cudasnap._catalog.rows import SPECS
 from cudasnap._catalog.spec import Kind, Spec
 from cudasnap._host import OVERRIDE_PREFIXES, component_id
-from cudasnap.errors import BadValueError
 
 __all__ = [
     "BY_ID",
@@ -103,7 +104,8 @@ def components_in_wheel(wheel: str) -> list[Spec]:
     return _BY_WHEEL.get(wheel, [])
 
 
-def load_order(spec: Spec) -> list[Spec]:
+@cache
+def load_order(spec: Spec) -> tuple[Spec, ...]:
     """A library, after all that it needs."""
     needed = [each for name in spec.needs for each in load_order(BY_ID[component_id("library", name)])]
-    return list(dict.fromkeys([*needed, spec]))
+    return tuple(dict.fromkeys([*needed, spec]))

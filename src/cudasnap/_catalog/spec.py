@@ -1,5 +1,6 @@
 """The two kinds of row in the catalog: a component, and the package that ships it."""
 
+from functools import cached_property
 from typing import Literal
 
 import msgspec
@@ -49,7 +50,7 @@ class Package(msgspec.Struct, frozen=True, eq=False, kw_only=True):
         return f"{name}-cu{major}" if name and has_suffix else name
 
 
-class Spec(msgspec.Struct, frozen=True, eq=False):
+class Spec(msgspec.Struct, frozen=True, eq=False, dict=True):
     """A component that can be looked up.
 
     Attributes:
@@ -92,7 +93,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
     in_wheel_since: Release | None = None
     first_major: int = 0
 
-    @property
+    @cached_property  # a discovery asks for thousands
     def id(self) -> str:
         return component_id(self.kind, self.name)
 

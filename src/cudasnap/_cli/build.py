@@ -10,11 +10,12 @@ import subprocess
 import sys
 
 from cudasnap import _host
+from cudasnap._argument_errors import BadValueError
 from cudasnap._cli.messages import print_error
-from cudasnap._entry import printable
 from cudasnap._home import build_env, runtime_env
 from cudasnap._interpreter import Interpreter
-from cudasnap.errors import BadValueError, CudaSnapError
+from cudasnap._printable import printable
+from cudasnap.errors import CudaSnapError
 
 # What shells and env(1) return for a command that is missing, and for one that cannot be started.
 NOT_FOUND = 127

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from functools import partial
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._cli.completion import complete_with
 from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import BOLD, RED, YELLOW, print_environment, print_json, print_styled
@@ -12,7 +13,6 @@ from cudasnap._cli.verdict_table import VerdictTable
 from cudasnap._diagnosis.check import DEFAULT_TIMEOUT, NAMES, check
 from cudasnap._diagnosis.repair.installers import run_command, shell_line
 from cudasnap._diagnosis.report import Repair, Report
-from cudasnap.errors import BadValueError
 
 # One fault can hide another, so a repair may be followed by a different one.
 _MOST_REPAIRS = 3

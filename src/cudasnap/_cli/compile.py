@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from cudasnap._argument_errors import ArgumentHint, BadValueError
 from cudasnap._binary import formats
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
 from cudasnap._compile_many import compile_each
 from cudasnap._job import COMPILERS, OUTPUTS, Job, parse_arch
-from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._program import Program
 from cudasnap._request import HIPRTC, kind_of_target
 from cudasnap._signature.names import find_kernels
-from cudasnap.errors import BadValueError, CompileError, ExplainedError
+from cudasnap.errors import CompileError, ExplainedError
 
 SUFFIXES = {"binary": ".cubin", "ptx": ".ptx", "ltoir": ".ltoir"}
 FLAGS = {

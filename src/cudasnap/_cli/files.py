@@ -6,7 +6,7 @@ import stat
 import sys
 from contextlib import suppress
 
-from cudasnap.errors import BadValueError
+from cudasnap._argument_errors import BadValueError
 
 _MAX_LINKS = 40  # as many as Linux follows
 

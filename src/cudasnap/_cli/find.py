@@ -3,7 +3,7 @@
 import sys
 
 from cudasnap._cli.target import choose_target
-from cudasnap._entry import Answers, printable
+from cudasnap._entry import ASK_CATALOG, Answer
 from cudasnap._host import component_id
 from cudasnap._lookup import current_entry, find
 
@@ -58,17 +58,22 @@ def _print_path(first: str, second: str | None, cuda: str | None) -> None:
         from cudasnap._catalog.index import unknown_name
 
         raise unknown_name(first, second)
-    print(printable(path) if sys.stdout.isatty() else path)  # a script needs the path exactly
+    if sys.stdout.isatty():  # a script needs the path exactly
+        from cudasnap._printable import printable
+
+        path = printable(path)
+    print(path)
 
 
 def _kind_of(name: str, cuda: str | None) -> str:
     """The entry has an answer for each component in the catalog, so a hit need not import the catalog."""
-    answers = Answers(current_entry(cuda, question=Answers.CATALOG).records)
+    entry = current_entry(cuda, question=ASK_CATALOG)
     for kind in KINDS:
-        if answers.has(component_id(kind, name)):
+        answer = Answer.read(entry, component_id(kind, name))
+        if answer.path or answer.message or answer.is_unpinned:
             return kind
+    from cudasnap._argument_errors import BadValueError
     from cudasnap._catalog.index import unknown_name_of_any_kind
-    from cudasnap.errors import BadValueError
 
     if name in KINDS:
         raise BadValueError(f"{name} is a kind, and the name is missing", f"snapshot find {name} NAME")

@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from cudasnap._cli.streams import prepare_streams
-from cudasnap._entry import printable
+from cudasnap._printable import printable
 
 _INTERRUPTED = 130  # what shells report after Ctrl-C
 

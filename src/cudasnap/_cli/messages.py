@@ -3,7 +3,7 @@
 import sys
 
 from cudasnap._cli.hints import aimed
-from cudasnap._entry import printable
+from cudasnap._printable import printable
 from cudasnap.errors import CudaSnapError, ExplainedError
 
 FAILED = 1

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from cudasnap import _host
 from cudasnap._cli.hints import aimed
-from cudasnap._entry import printable
 from cudasnap._model.export import dumps
 from cudasnap._model.problems import Problem
+from cudasnap._printable import printable
 
 BOLD, RED, GREEN, YELLOW = "bold", "bold red", "bold green", "bold yellow"
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from cudasnap import __version__
 from cudasnap._cli.options import add_common_options, add_python_option
-from cudasnap._entry import printable
+from cudasnap._printable import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

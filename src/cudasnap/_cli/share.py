@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from cudasnap import _get_snapshot, _host, _lookup
+from cudasnap._argument_errors import BadValueError
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import FAILED, print_message
 from cudasnap._cli.output import print_json, print_problems, print_table
@@ -13,7 +14,7 @@ from cudasnap._model.export import decode
 from cudasnap._model.snapshot import Snapshot
 from cudasnap._snapshot.diff import differences
 from cudasnap._snapshot.resolve import is_partial
-from cudasnap.errors import BadValueError, ExplainedError, NotFoundError
+from cudasnap.errors import ExplainedError, NotFoundError
 
 PIN = "CUDASNAP_SNAPSHOT"
 

@@ -62,7 +62,7 @@ def _users_environment() -> str:
 
 
 def _no_environment(message: str, hint: str) -> ValueError:
-    from cudasnap.errors import BadValueError  # not on a hit
+    from cudasnap._argument_errors import BadValueError  # not on a hit
 
     return BadValueError(message, hint)
 

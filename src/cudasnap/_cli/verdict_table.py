@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cudasnap._cli.output import GREEN, RED, YELLOW, print_styled
 from cudasnap._diagnosis.report import Verdict
-from cudasnap._entry import printable
+from cudasnap._printable import printable
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -8,7 +8,7 @@ from cudasnap._compiler.includes import scan
 from cudasnap._compiler.includes.copies import take_copies
 from cudasnap._compiler.includes.dependencies import Dependencies
 from cudasnap._compiler.includes.graph import IncludeGraph
-from cudasnap._compiler.includes.resolver import SearchPath
+from cudasnap._compiler.includes.resolver import SearchPath, pack_searches
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.invocation import Invocation
 from cudasnap._compiler.options import code_bytes, find_untrackable_option, parse_options
@@ -134,7 +134,7 @@ class _Attempt:
             identity=digest(request.key + headers_read.encode() + reply.binary),
             include_dirs=self._include_dirs,
             implicit_dirs=self._result.implicit_dirs,
-            searches=[search.to_values() for search in resolver.searches],
+            searches=pack_searches(resolver.searches),
             fingerprint=with_other_files(self._fingerprint, self._other_files, self._files),
             copies=self._copies if needs_copies else None,
         )

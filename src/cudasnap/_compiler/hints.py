@@ -3,8 +3,8 @@
 import os
 import re
 
+from cudasnap._argument_errors import ArgumentHint
 from cudasnap._binary.formats import target_number
-from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._request import NVRTC, Request
 from cudasnap._signature.demangle import spell
 from cudasnap._signature.names import without_comments

@@ -66,8 +66,13 @@ def resolve(
     return store.find_or_make(KERNELS, request.key_with_dirs(), find_again, make, wait=LOCK_WAIT)
 
 
-def compile_only(request: Request) -> KernelRecord:
-    """Compile without reading or writing the kernel cache."""
+def compile_uncached(job: Job) -> KernelRecord:
+    """Run NVRTC or HIPRTC on a job that names its target, whatever the cache holds, and store nothing."""
+    assert job.arch is not None
+    return _compile_only(Request(job, job.arch, follows_device=False))
+
+
+def _compile_only(request: Request) -> KernelRecord:
     return _compile(_backend_for(request), Cancellation(), None).record
 
 
@@ -98,7 +103,7 @@ def compile_from_copies(request: Request, header_copies: HeaderCopies) -> Kernel
     scratch = Scratch()
     # No other compile could use headers that were precompiled from this directory.
     job = copies.write_copies(header_copies, request.job, scratch.path)._replace(auto_pch=False)
-    record = compile_only(
+    record = _compile_only(
         type(request)(job, request.arch, follows_device=True, is_on_demand=request.is_on_demand)
     )
     for path, text in record.copies.texts.items() if record.copies else ():

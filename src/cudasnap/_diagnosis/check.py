@@ -8,6 +8,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from cudasnap import _get_snapshot, _host, _lookup
+from cudasnap._argument_errors import BadValueError
 from cudasnap._catalog.consumers import CONSUMERS, Action
 from cudasnap._catalog.index import BY_ID, SPECS, load_order
 from cudasnap._diagnosis.cause import Cause, Change, from_problem
@@ -21,9 +22,8 @@ from cudasnap._diagnosis.report import Report, Verdict
 from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
 from cudasnap._diagnosis.trial import Trial, run_trials
-from cudasnap._entry import Answers
+from cudasnap._entry import ASK_SNAPSHOT
 from cudasnap._interpreter import get_interpreter
-from cudasnap.errors import BadValueError
 
 NAMES = (*(consumer.name for consumer in CONSUMERS), *OWN_NAMES)
 DEFAULT_TIMEOUT = 120.0
@@ -116,7 +116,7 @@ def _required_names(require: str | Iterable[str]) -> set[str]:
 
 def _survey(environment: Environment, cuda: str | None, timeout: float) -> Scene:
     # Not this process's snapshot: the subprocesses see the disk as it is now.
-    opened = _lookup.open_entry(_host.parse_cuda(cuda), None, Answers.SNAPSHOT, interpreter=environment.other)
+    opened = _lookup.open_entry(_host.parse_cuda(cuda), None, ASK_SNAPSHOT, interpreter=environment.other)
     scene = Scene(_get_snapshot.snapshot_of(opened.entry), Installed(environment), (), timeout)
     return replace(scene, frameworks=tuple(find_frameworks(scene.installed, scene.major)))
 

@@ -10,8 +10,8 @@ import threading
 from contextlib import suppress
 from typing import IO
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._entry import is_lasting
-from cudasnap.errors import BadValueError
 
 OLDEST_PYTHON = (3, 8)
 DEADLINE_SECONDS = 10.0

@@ -7,6 +7,7 @@ import msgspec
 
 from cudasnap._catalog.index import Spec
 from cudasnap._discovery.probe import Probe
+from cudasnap._library_file import LibraryFile
 
 # By processor, the number that stands for it in the header of each format.
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
@@ -65,11 +66,8 @@ def _is_cut_short(path: str, header: bytes, size: int) -> bool:
         table_end: int = table_offset + row_size * row_count
         if table_end >= size:
             return table_end > size
-    # Imported late, because it brings ctypes.
-    from cudasnap._dlopen import is_cut_short
-
     try:
-        return is_cut_short(path)
+        return LibraryFile(path).is_cut_short
     except OSError as error:
         error.filename = path  # a failed read() does not name its file
         raise

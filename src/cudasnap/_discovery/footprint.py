@@ -35,9 +35,13 @@ class Footprint:
         """
         if components is None:
             return self.shared.union(*self.by_component.values(), *self.after.values())
-        own = (self.by_component.get(each, ()) for each in components)
-        later = (paths for found, paths in self.after.items() if not (first_wins and components <= found))
-        return self.shared.union(*own, *later)
+        paths = self.shared.copy()
+        for each in components & self.by_component.keys():
+            paths |= self.by_component[each]
+        for found, later in self.after.items():
+            if not (first_wins and components <= found):
+                paths |= later
+        return paths
 
 
 class NotedReads:

@@ -6,6 +6,7 @@ from functools import cache
 
 from cudasnap._catalog.index import SPECS, Spec
 
+_NUMBER = re.compile("[0-9]+")
 # `.alt` builds and 32-bit DLLs fit neither pattern, so they are never seen.
 _SHARED_OBJECT = re.compile(r"lib([^.]+)\.so((?:\.[0-9].*)?)")
 _DLL = r"([a-z][a-z_-]*?|nvtx3interop)(?:64|70|0[0-9]{3})?(?:_([0-9][0-9_.]*))?\.dll"
@@ -17,7 +18,7 @@ _WINDOWS_NAMES = {"tool": "{}.exe", "static-library": "{}.lib", "bitcode": "lib{
 
 
 def numbers_in(text: str) -> tuple[int, ...]:
-    return tuple(int(digits) for digits in re.findall("[0-9]+", text))
+    return tuple(int(digits) for digits in _NUMBER.findall(text))
 
 
 def newest_first(names: Iterable[str], pattern: str) -> list[str]:

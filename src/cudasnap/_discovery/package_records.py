@@ -1,6 +1,5 @@
 """What installers record about packages: dist-info directories, conda-meta files and version.json."""
 
-import json
 import os
 import re
 
@@ -105,6 +104,8 @@ def _conda_meta(probe: Probe, directory: str) -> PackageRecords:
 
 
 def _version_json(probe: Probe, path: str) -> PackageRecords:
+    import json
+
     try:
         parts = json.loads(probe.files.read(path, 1 << 20))
         versions = {key: part.get("version") for key, part in parts.items() if isinstance(part, dict)}

@@ -1,6 +1,5 @@
 """The kinds of installation, and the directories to scan in each."""
 
-import json
 import os
 import re
 from typing import Literal
@@ -20,8 +19,8 @@ RELEASE_DIR = r"[0-9]+\.[0-9]+"
 
 _WHEEL_DIR = re.compile(NVIDIA_WHEEL_DIR)
 # A path in one of those. The groups are the site directory and the wheel's directory in `nvidia/`.
-_PATH_IN_WHEEL = re.compile(
-    rf"(.+)[/\\]nvidia[/\\]({NVIDIA_WHEEL_DIR})(?:$|[/\\](?:bin|lib|lib64|include|nvvm|cu[0-9]+)\b)", re.S
+_PATH_IN_WHEEL = (
+    rf"(?s)(.+)[/\\]nvidia[/\\]({NVIDIA_WHEEL_DIR})(?:$|[/\\](?:bin|lib|lib64|include|nvvm|cu[0-9]+)\b)"
 )
 # Before CUDA 13, the compilers and their parts are separate wheels, whose directories start like this.
 _COMPILER_WHEEL_DIRS = ("nvidia/cuda_", "nvidia/nvjitlink")
@@ -85,7 +84,7 @@ def site_places(probe: Probe, site: str) -> list[Place]:
 
 def enclosing_wheel(probe: Probe, path: str) -> Place | None:
     """The wheel that a path lies in. A wheel of the compilers comes with the others of them."""
-    match = _PATH_IN_WHEEL.match(path)
+    match = re.match(_PATH_IN_WHEEL, path) if "nvidia" in path else None  # most searches never compile it
     if match is None:
         return None
     site, own_dir = match[1], f"nvidia/{match[2]}"
@@ -200,6 +199,8 @@ def _places_behind_tree(probe: Probe, tree: str) -> list[Place]:
 
     The tree itself is not scanned: after an upgrade, its links would pass for the set that it was made for.
     """
+    import json
+
     try:
         origins = json.loads(probe.files.read(os.path.join(tree, MANIFEST), 1 << 20))["origins"]
         outside_trees = [path for path in origins if not probe.has_name(os.path.dirname(path), MANIFEST)]

@@ -73,7 +73,7 @@ class Probe:
                 if not spellings:
                     return None
                 name = spellings[0]
-            path = os.path.join(path, name)
+            path = path.removesuffix(os.sep) + os.sep + name  # a third of the time of os.path.join
         return path
 
     def has_name(self, directory: str, name: str) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, overridden
 from cudasnap._discovery.concurrently import run_concurrently
 from cudasnap._discovery.footprint import Footprint
@@ -22,7 +23,6 @@ from cudasnap._discovery.sources.ranking import SOURCES
 from cudasnap._model.problems import Problem, note
 from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate, Findings, Gap, Rank
-from cudasnap.errors import BadValueError
 
 # The seconds that each task gets.
 DEADLINE = 10.0

@@ -10,10 +10,10 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._entry import MAX_EXPORT_SIZE
 from cudasnap._model.fields import FORMAT, Component, SnapshotFields
 from cudasnap._model.problems import Problem, ProblemCode
-from cudasnap.errors import BadValueError
 
 _Snapshot = TypeVar("_Snapshot", bound=SnapshotFields)
 

@@ -3,7 +3,6 @@
 import sys
 
 from cudasnap._catalog.index import Kind, get_spec
-from cudasnap._model import export, messages
 from cudasnap._model.fields import Component, Rejected, SnapshotFields
 from cudasnap._model.problems import Problem
 
@@ -48,10 +47,14 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         for component in self.components:
             if component.id == spec.id:
                 return component
-        raise messages.why_missing(self, spec)
+        from cudasnap._model.messages import why_missing
+
+        raise why_missing(self, spec)
 
     def to_json(self) -> str:
         """The portable form that `snapshot export` writes: paths under its `prefix` are relative."""
+        from cudasnap._model import export
+
         return export.encode(self)
 
     @classmethod
@@ -64,4 +67,6 @@ class Snapshot(SnapshotFields, frozen=True, kw_only=True):
         Raises:
             ValueError: It is not an export, or is one of a later format.
         """
+        from cudasnap._model import export
+
         return export.decode(data, cls, sys.prefix)

@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from cudasnap._argument_errors import BadTypeError, UnknownKernelError
 from cudasnap._binary import formats
 from cudasnap._binary.ptx import list_variables
-from cudasnap._kernel_errors import BadTypeError, UnknownKernelError
 from cudasnap._signature.decode import read_signature
 from cudasnap._signature.demangle import read_function
 from cudasnap._signature.parameters import Parameter

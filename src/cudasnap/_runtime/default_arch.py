@@ -13,9 +13,22 @@ from cudasnap._runtime import nvml
 from cudasnap._runtime.driver import AMD, Capability
 from cudasnap._runtime.driver_errors import NO_DEVICE_HINT, DriverError
 from cudasnap._runtime.vendors import cuda_driver, loaded_driver
-from cudasnap.errors import LaunchError
+from cudasnap.errors import CompileError, LaunchError
 
 _AMD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+
+
+def capability_to_compile_for(example_target: str, *, is_amd_only: bool) -> Capability:
+    """CompileError if there is no GPU, with a hint to pass an `arch` such as `example_target`."""
+    try:
+        return amd_target() if is_amd_only else current_capability()
+    except LaunchError as error:
+        from cudasnap._argument_errors import ArgumentHint
+
+        raise CompileError(
+            f"no arch was given, and there is no GPU to take it from: {error.message}",
+            ArgumentHint("pass one such as ", "arch", example_target, ", or set CUDASNAP_ARCH"),
+        ) from None
 
 
 def current_capability() -> Capability:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError
 from cudasnap._runtime import frame, streams
 from cudasnap._runtime.arguments.arrays import Array
 from cudasnap._runtime.arguments.frameworks import owner_of

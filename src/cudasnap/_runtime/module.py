@@ -19,6 +19,7 @@ from cudasnap._runtime.frame import AttributeList, FramePool, LaunchAttributes
 from cudasnap._runtime.load_errors import explain_load_failure
 from cudasnap._runtime.signatures import signature_of
 from cudasnap._signature.parameters import Signature
+from cudasnap._symbols import locate
 from cudasnap.errors import CompileError, LaunchError, NotFoundError
 
 if TYPE_CHECKING:
@@ -153,16 +154,16 @@ class LoadedProgram:
 def loaded_program(program: "Program") -> LoadedProgram:
     """It does not touch the driver."""
     owner = program._origin.owner or program
-    if owner._on_gpu.loaded is None:
+    if not owner._on_gpu:
         with _lock():
-            owner._on_gpu.loaded = _programs.setdefault(owner.identity, LoadedProgram(owner.identity))
-    return owner._on_gpu.loaded
+            owner._on_gpu[:] = [_programs.setdefault(owner.identity, LoadedProgram(owner.identity))]
+    return owner._on_gpu[0]
 
 
 def load_kernel(original: "Program", expression: str, signature: Signature, device: Device) -> LoadedKernel:
     """Load the kernel that `expression` names into the current context, which is on `device`."""
     driver = device.driver
-    program, symbol = original.for_device(device.capability)._locate(expression)
+    program, symbol = locate(original.for_device(device.capability), expression)
     if program is not original:
         # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
         other = signature_of(program, expression)

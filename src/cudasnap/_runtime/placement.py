@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._runtime.arguments.arrays import Array
 from cudasnap._runtime.contexts import Device, context_for, device_of_context, devices
 from cudasnap._runtime.driver import PER_THREAD_STREAM, Driver
 from cudasnap._runtime.shape import whole_number
 from cudasnap._runtime.streams import read_stream
-from cudasnap.errors import BadValueError
 
 
 @dataclass(slots=True)

@@ -4,11 +4,11 @@ import math
 import numbers
 from dataclasses import dataclass
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.driver import AMD
 from cudasnap._runtime.frame import LaunchAttributes
 from cudasnap._runtime.module import LoadedKernel
-from cudasnap.errors import BadValueError, LaunchError
+from cudasnap.errors import LaunchError
 
 Dims = tuple[int, int, int]
 

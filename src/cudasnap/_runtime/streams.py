@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.frameworks import Framework, frameworks_in_use
 from cudasnap._runtime.arguments.objects import describe_value, is_instance
 from cudasnap._runtime.arguments.pointers import raw_address
 from cudasnap._runtime.driver import LEGACY_STREAM, Driver
-from cudasnap.errors import BadValueError
 
 
 def read_stream(stream: Any) -> tuple[int, int | None]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 import cudasnap
+from cudasnap._argument_errors import BadValueError
 from cudasnap._runtime import streams
 from cudasnap._runtime.arguments import host_data
 from cudasnap._runtime.arguments.arrays import Array, OnEachDevice
@@ -22,7 +23,7 @@ from cudasnap._runtime.placement import place
 from cudasnap._runtime.readiness import make_ready
 from cudasnap._runtime.shape import whole_number
 from cudasnap._runtime.vendors import vendor_of
-from cudasnap.errors import BadValueError, LaunchError
+from cudasnap.errors import LaunchError
 
 T = TypeVar("T")
 

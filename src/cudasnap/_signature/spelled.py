@@ -6,12 +6,12 @@ Both give each type's spelling and no more, so the binary's own size for each pa
 import re
 from dataclasses import replace
 
-from cudasnap._kernel_errors import ArgumentHint
+from cudasnap._argument_errors import ArgumentHint, BadValueError
 from cudasnap._signature import demangle, dtypes
 from cudasnap._signature.decode import Element, to_parameter, with_names
 from cudasnap._signature.names import parameter_names, plain_name
 from cudasnap._signature.parameters import Parameter, Signature
-from cudasnap.errors import BadValueError, LaunchError
+from cudasnap.errors import LaunchError
 
 _POINTER_SIZE = 8
 # The typedefs that a declaration may use. A mangled name has none.

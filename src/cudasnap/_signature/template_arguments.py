@@ -1,6 +1,6 @@
 """Spelling `program["scale", x.dtype, 128]` as the C++ name "scale<float, 128>"."""
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError
 
 # The C++ type for each dtype, as numpy and torch name it.
 _TYPES = {

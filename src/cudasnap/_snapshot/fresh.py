@@ -33,10 +33,10 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
             # An override's files are not in any footprint, even where it names nothing that can be used.
             if not overridden(host.variables):
                 found = [component.id for component in snapshot.components]
-                answers.stamps = stamps_by_question(found, reasoning, footprints, fingerprint)
+                for question, stamps in stamps_by_question(found, reasoning, footprints, fingerprint).items():
+                    answers[question].stamps = stamps
             return snapshot_entry(key, fingerprint, snapshot, answers), None
         reason_not_to_store = f"{changed} kept changing"
-    answers.is_partial = True
     # A copy, since a thread that overran the deadline may still add to the original.
     fingerprint = Fingerprint(probe.reads.fingerprint.stamps.copy())
-    return snapshot_entry(key, fingerprint, snapshot, answers), reason_not_to_store
+    return snapshot_entry(key, fingerprint, snapshot, answers, is_partial=True), reason_not_to_store

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, overridden
 from cudasnap._catalog.sets import BUILD_REQUIRED
-from cudasnap._entry import PRESENT, Entry, Fingerprint
+from cudasnap._entry import PRESENT, CompilerRecord, Entry, Fingerprint, ask_to
 from cudasnap._host import Host
 from cudasnap._model import problems
 from cudasnap._model.problems import BUILD, Problem
 from cudasnap._model.snapshot import Component, Snapshot
 from cudasnap._release import Release
-from cudasnap._snapshot.answers import RUNTIME_COMPILERS, snapshot_entry, work_out_answers
+from cudasnap._snapshot.answers import snapshot_entry, work_out_answers
 from cudasnap._store.reads import FileReads
 from cudasnap.errors import NotFoundError
 
@@ -49,7 +49,8 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
     answers = work_out_answers(snapshot, host.cuda, is_pinned=True)
     for component in snapshot.components:
         # With no build ID to read again, only its whole stamp shows that a compiler is still the same build.
-        if component.id in RUNTIME_COMPILERS and not answers.compilers[component.id].mark:
+        compiler = answers.get(ask_to("compile", component.id))
+        if compiler and not CompilerRecord(*compiler.extra).mark:
             stamps[component.path] = files.fingerprint.stamps[component.path]
     return snapshot_entry(key, Fingerprint(stamps | override_stamps), snapshot, answers)
 

@@ -1,10 +1,10 @@
 """A miss: discover or check a pin, and publish the entry."""
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._discovery.concurrently import could_block_a_search
 from cudasnap._entry import SNAPSHOTS, Entry, debug
 from cudasnap._host import Host
 from cudasnap._store.publish import find_or_make, publish
-from cudasnap.errors import BadValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from operator import or_
 from cudasnap._catalog.index import BY_ID, SPECS, load_order
 from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._discovery.search import Footprints
-from cudasnap._entry import Answers, Fingerprint
+from cudasnap._entry import ASK_INCLUDE_DIRS, Fingerprint, ask_to
 from cudasnap._selection.grounds import Grounds, Reasoning, has_references
 from cudasnap._selection.linker import LINKER
 
@@ -28,7 +28,7 @@ def stamps_by_question(
     for question, grounds in _grounds_by_question(found, reasoning):
         if grounds is not None:
             if grounds not in masks:
-                masks[grounds] = sum(bits[path] for path in _paths(grounds, footprints))
+                masks[grounds] = sum(map(bits.__getitem__, _paths(grounds, footprints)))
             by_question[question] = masks[grounds]
     return by_question | _stamps_of_absences(found, reasoning, footprints, bits)
 
@@ -68,18 +68,16 @@ def _grounds_by_question(
     for component in found:
         yield component, reasoning.grounds(component)
         if BY_ID[component].kind == "library":
-            # Loading refuses a losing copy that the process has already, and so depends on the losers.
             needed = [spec.id for spec in load_order(BY_ID[component])]
             if component == LINKER:
                 needed.append("static-library cudadevrt")  # a link takes both from one answer
-            grounds = reasoning.grounds(component, ["library nvrtc", *needed], losers_count=True)
-            yield Answers.using("load", component), grounds
+            yield ask_to("load", component), reasoning.grounds(component, needed)
         # The order of the include directories depends on where the losing copies lie.
         if component == "library nvrtc":
             grounds = reasoning.grounds(component, _DEVICE_HEADERS, losers_count=True)
-            yield Answers.using("compile", component), grounds
+            yield ask_to("compile", component), grounds
         if component == "headers cudart":
-            yield Answers.INCLUDE_DIRS, reasoning.grounds(component, _DEVICE_HEADERS, losers_count=True)
+            yield ASK_INCLUDE_DIRS, reasoning.grounds(component, _DEVICE_HEADERS, losers_count=True)
 
 
 def _paths(grounds: Grounds, footprints: Footprints) -> set[str]:

@@ -5,6 +5,7 @@ Discovery, the compiler and the toolkit all read through `FileReads`, and store 
 
 import os
 import stat
+import sys
 import time
 
 from cudasnap._entry import (
@@ -26,6 +27,8 @@ FINE_TICK_SECONDS = 0.02
 # recent if its time is this close to ours. A coarse clock's may also be in another time zone, as on FAT.
 FINE_SKEW_SECONDS = 300
 COARSE_SKEW_SECONDS = 86_400
+# A disk's times come from our own clock, or on a cluster's shared disk from one that is kept close to it.
+DISK_SKEW_SECONDS = 5
 
 
 def has_coarse_times(status: os.stat_result) -> bool:
@@ -38,6 +41,14 @@ def is_recent(status: os.stat_result) -> bool:
     skew = COARSE_SKEW_SECONDS if has_coarse_times(status) else FINE_SKEW_SECONDS
     now = time.time()
     return abs(now - status.st_mtime) < skew or abs(now - status.st_ctime) < skew
+
+
+def _is_settled_on_disk(status: os.stat_result) -> bool:
+    """Whether a recent path's tick is surely over. This spares the wait for it just after an install."""
+    # Linux gives the major number 0 to a file system with no device of its own, such as NFS or FUSE.
+    if sys.platform != "linux" or not os.major(status.st_dev) or has_coarse_times(status):
+        return False
+    return time.time() - max(status.st_mtime, status.st_ctime) > DISK_SKEW_SECONDS
 
 
 class FileReads:
@@ -122,13 +133,15 @@ class FileReads:
         if (path, limit) in self._contents:
             return self._contents[path, limit]
         status = self.stat(path)
+        # Whether a write at this moment could leave the stamp as it is.
+        is_unsettled = status is not None and is_recent(status) and not _is_settled_on_disk(status)
         try:
             content = read_names(path) if self.is_dir(path) else read_file(path, limit)
         except OSError as error:
             self._note_or_raise(path, error)
             return self._contents.setdefault((path, limit), b"")
         content = self._contents.setdefault((path, limit), content)
-        if status is not None and is_recent(status):
+        if status is not None and is_unsettled:
             self._recent_reads.append((path, limit))
             if has_coarse_times(status):
                 self.watch_content(path, limit)  # quicker than waiting seconds for the tick to end

@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from stat import S_ISREG
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._entry import bucket_dir, is_trusted, read_variable
-from cudasnap.errors import BadValueError
 
 SIZE_VARIABLE = "CUDASNAP_CACHE_MAX_SIZE"
 DEFAULT_MAX_SIZE = 2 << 30

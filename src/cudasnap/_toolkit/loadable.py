@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from cudasnap._catalog.index import BY_ID
 from cudasnap._catalog.locations import CUDA_LIBRARY_NAME
 from cudasnap._discovery.names import parse_library
-from cudasnap._dlopen import read_soname
+from cudasnap._library_file import LibraryFile
 from cudasnap._model.snapshot import Component
 from cudasnap._toolkit.layout import Layout
 from cudasnap._toolkit.runpath import UNQUOTABLE
@@ -48,7 +48,7 @@ def _links(library: Component, names_beside: list[str]) -> dict[str, str]:
     links: dict[str, str] = {}
     for path in (library.path, *library.parts, *(os.path.join(directory, each) for each in plugins)):
         # An override may name a file anything, and a part is known by the file behind its soname.
-        soname = read_soname(path) or os.path.basename(path)
+        soname = LibraryFile(path).soname or os.path.basename(path)
         links |= {os.path.basename(path): path, soname: path}
         if path == library.path and ".so." in soname:
             links[soname.partition(".so.")[0] + ".so"] = path

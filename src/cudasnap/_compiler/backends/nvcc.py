@@ -7,6 +7,7 @@ import subprocess
 import sys
 from codecs import BOM_UTF8, escape_decode
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._binary.ptx import read_ptx
 from cudasnap._compiler.backends.interface import Backend, Target, Texts, line_directive
 from cudasnap._compiler.backends.search_list import read_demoted_dirs, read_search_list, without_search_list
@@ -25,7 +26,7 @@ from cudasnap._request import Request
 from cudasnap._signature.probe import ANCHOR_SOURCE, PROBE_SOURCE, KernelProbe
 from cudasnap._store.reads import is_recent
 from cudasnap._toolkit.paths import is_shell_safe
-from cudasnap.errors import BadValueError, NotFoundError
+from cudasnap.errors import NotFoundError
 
 _RANDOM_SEED_SINCE = (12, 9)
 _PACKAGED = ("/usr/include/", "/usr/lib/gcc/")

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 
+from cudasnap._argument_errors import ArgumentHint, BadValueError
 from cudasnap._binary import formats
 from cudasnap._binary.contents import Contents, DamagedError, merge_listings
 from cudasnap._binary.ptx import read_ptx, read_ptx_file
@@ -14,12 +15,11 @@ from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, LinkTask
 from cudasnap._entry import Fingerprint, digest
-from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._link_request import LinkInput, LinkRequest
 from cudasnap._request import KernelRecord
 from cudasnap._signature.demangle import spell
 from cudasnap._store.reads import FileReads
-from cudasnap.errors import BadValueError, CompileError
+from cudasnap.errors import CompileError
 
 # The values of nvJitLinkInputType.
 _INPUT_TYPES = {
@@ -80,7 +80,7 @@ class Linker(Tool):
             source_path=None,
             include_dirs=[],
             implicit_dirs=[],
-            searches=[],
+            searches=b"",
             other_files=libraries,
             fingerprint=with_other_files(Fingerprint(), libraries, files),
             copies=None,

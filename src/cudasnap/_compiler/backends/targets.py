@@ -1,9 +1,9 @@
 """The targets that NVRTC and nvcc have."""
 
+from cudasnap._argument_errors import ArgumentHint
 from cudasnap._binary.formats import target_number
 from cudasnap._compiler.backends.interface import Target
 from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap._kernel_errors import ArgumentHint
 from cudasnap._request import NVRTC, Request
 from cudasnap.errors import CompileError
 

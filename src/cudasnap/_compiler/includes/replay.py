@@ -2,7 +2,7 @@
 
 import os
 
-from cudasnap._compiler.includes.resolver import MISSING, HeaderSearch, IncludeResolver, SearchPath
+from cudasnap._compiler.includes.resolver import MISSING, IncludeResolver, SearchPath, unpack_searches
 from cudasnap._compiler.source_files import SOURCE_NAME
 from cudasnap._entry import ABSENT
 from cudasnap._job import Job
@@ -24,8 +24,7 @@ def replay_searches(
         return record.fingerprint.stamps.get(header or "") == ABSENT
 
     resolver = IncludeResolver(files, path)
-    for values in record.searches:
-        before = HeaderSearch(*values)
+    for before in unpack_searches(record.searches):
         now = resolver.add_search(before.start, before.name, before.skip, read=before.was_read)
         if now.outcome != before.outcome:
             if now.outcome == MISSING:

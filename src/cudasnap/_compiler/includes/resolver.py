@@ -1,9 +1,10 @@
 """The compiler's search for a header, repeated here so that it can be recorded and replayed."""
 
+import marshal
 import os
 import sys
 
-from cudasnap._entry import ABSENT, Fingerprint, digest, stamp
+from cudasnap._entry import ABSENT, MARSHAL_VERSION, Fingerprint, digest, field_values, stamp
 from cudasnap._store.reads import FileReads, has_coarse_times
 
 # Where a search starts: in the include directories, in the working directory, beside the source, or else
@@ -27,7 +28,7 @@ class HeaderSearch:
         outcome: MISSING, UNREAD, or text that identifies the content that was read.
     """
 
-    __slots__ = ("name", "outcome", "skip", "start")
+    __slots__ = ("start", "name", "skip", "outcome")  # noqa: RUF023 (in the order of the arguments)
 
     def __init__(self, start: int, name: str, skip: int, outcome: str) -> None:
         self.start = start
@@ -35,12 +36,18 @@ class HeaderSearch:
         self.skip = skip
         self.outcome = outcome
 
-    def to_values(self) -> tuple[int, str, int, str]:
-        return self.start, self.name, self.skip, self.outcome
-
     @property
     def was_read(self) -> bool:
         return self.outcome not in (MISSING, UNREAD)
+
+
+def pack_searches(searches: list[HeaderSearch]) -> bytes:
+    """As a kernel's record holds them. They are opaque, so that a hit does not unpack hundreds of them."""
+    return marshal.dumps(list(map(field_values, searches)), MARSHAL_VERSION) if searches else b""
+
+
+def unpack_searches(packed: bytes) -> list[HeaderSearch]:
+    return [HeaderSearch(*values) for values in marshal.loads(packed)] if packed else []
 
 
 class SearchPath:

@@ -39,11 +39,13 @@ def load_nvrtc(cuda: str | None) -> str:
 
 
 def compile_kernel(header: str, body: str, arch: str, cuda: str | None) -> str:
+    from cudasnap._compiler.miss import compile_uncached
+
     include = f"#include <{header}>\n" if header else ""
     source = f'{include}extern "C" __global__ void check(float* out) {{ {body} }}\n'
     # A cached kernel would prove only that the set once worked.
-    program = _compile.compile_uncached(Job(source, "check", arch=arch, cuda=cuda))
-    return f"{len(program.binary)} bytes for {arch}"
+    record = compile_uncached(Job(source, "check", arch=arch, cuda=cuda))
+    return f"{len(record.binary)} bytes for {arch}"
 
 
 def launch(cuda: str | None) -> str:

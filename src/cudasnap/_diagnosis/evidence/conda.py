@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cudasnap._diagnosis.cause import Cause, Change
 from cudasnap._diagnosis.evidence.records import is_library, some
-from cudasnap._dlopen import is_cut_short
+from cudasnap._library_file import LibraryFile
 
 
 def damaged_packages(
@@ -60,6 +60,6 @@ def _is_lost(path: str) -> bool:
     if os.path.islink(path):  # the file that it leads to is judged under its own package
         return False
     try:
-        return not os.path.getsize(path) or is_cut_short(path)
+        return not os.path.getsize(path) or LibraryFile(path).is_cut_short
     except OSError:
         return True

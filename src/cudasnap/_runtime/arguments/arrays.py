@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.fields import VOID, Fields, describe_fields, fields_fit, numbers_fit
 from cudasnap._runtime.contexts import Device
 from cudasnap._signature.parameters import Parameter
-from cudasnap.errors import BadValueError
 
 # numpy has no type string for these, so an array interface calls them void.
 _DTYPES_WITHOUT_TYPESTR = ("bfloat16", "float8_e4m3fn", "float8_e5m2")

@@ -7,9 +7,9 @@ import struct
 import sys
 from typing import Any
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._runtime.arguments.arrays import Array, is_contiguous
 from cudasnap._runtime.arguments.signals import raise_if_interruption
-from cudasnap.errors import BadValueError
 
 CPU = 1  # DLDeviceType. Each Driver has those of its own GPUs.
 

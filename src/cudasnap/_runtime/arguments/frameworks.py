@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._runtime.arguments.arrays import Array, Strided, not_on_gpu
 from cudasnap._runtime.arguments.fields import read_numpy_dtype
 from cudasnap._runtime.arguments.objects import is_instance
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.driver import AMD, NVIDIA
-from cudasnap.errors import BadValueError
 
 
 class Framework(ABC):

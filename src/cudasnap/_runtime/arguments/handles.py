@@ -4,9 +4,8 @@ import ctypes
 import sys
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.objects import describe_value, has_class
-from cudasnap.errors import BadValueError
 
 _TENSOR_MAP_SIZE = 128
 

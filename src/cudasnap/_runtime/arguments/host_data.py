@@ -5,7 +5,7 @@ import ctypes
 from dataclasses import replace
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments import dlpack
 from cudasnap._runtime.arguments.arrays import Array, OnEachDevice, check_array
 from cudasnap._runtime.arguments.fields import VOID
@@ -13,7 +13,6 @@ from cudasnap._runtime.arguments.objects import describe_value, is_instance
 from cudasnap._runtime.arguments.structs import read_data
 from cudasnap._runtime.arguments.values import pack_value
 from cudasnap._signature.parameters import Parameter
-from cudasnap.errors import BadValueError
 
 _BUFFERS = (bytes, bytearray, memoryview, array.array, ctypes.Array, ctypes.Structure, ctypes.Union)
 

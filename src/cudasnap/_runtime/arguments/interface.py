@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
+from cudasnap._argument_errors import BadValueError
 from cudasnap._runtime.arguments.arrays import Array, is_contiguous, not_on_gpu
 from cudasnap._runtime.arguments.fields import VOID, fields_of_descr, read_numpy_dtype, read_typestr
 from cudasnap._runtime.arguments.objects import is_instance
 from cudasnap._runtime.driver import Driver
-from cudasnap.errors import BadValueError
 
 # A type string does not tell bfloat16 from a struct, or one 8-bit float from another.
 _VAGUE_DTYPES = {VOID, "float8"}

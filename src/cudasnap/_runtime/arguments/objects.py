@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.driver_errors import DriverError
-from cudasnap.errors import BadValueError, ExplainedError
+from cudasnap.errors import ExplainedError
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments import dlpack
 from cudasnap._runtime.arguments.arrays import Array, OnEachDevice, Strided, not_on_gpu
 from cudasnap._runtime.arguments.frameworks import owner_of
@@ -15,7 +15,7 @@ from cudasnap._runtime.arguments.interface import read_interface, with_device
 from cudasnap._runtime.arguments.objects import describe_value, has_class, is_instance
 from cudasnap._runtime.arguments.signals import raise_if_interruption
 from cudasnap._runtime.driver import LEGACY_STREAM, Driver
-from cudasnap.errors import BadValueError, ExplainedError
+from cudasnap.errors import ExplainedError
 
 
 def read_pointer(value: Any, driver: Driver) -> Array:

@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.fields import (
     VOID,
     Fields,
@@ -18,7 +18,6 @@ from cudasnap._runtime.arguments.fields import (
 from cudasnap._runtime.arguments.handles import read_tensor_map
 from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._signature.parameters import Parameter
-from cudasnap.errors import BadValueError
 
 # What a struct is made of that stands for CUtensorMap, as kernels declare one to do without cuda.h.
 _OPAQUE_FIELDS = {"uint64", "uint8", "int8", "char"}

@@ -7,12 +7,11 @@ import numbers
 import struct
 from typing import Any
 
-from cudasnap._kernel_errors import BadTypeError
+from cudasnap._argument_errors import BadTypeError, BadValueError
 from cudasnap._runtime.arguments.handles import read_handle
 from cudasnap._runtime.arguments.objects import describe_value
 from cudasnap._runtime.arguments.structs import pack_struct
 from cudasnap._signature.parameters import Parameter
-from cudasnap.errors import BadValueError
 
 # The struct module's code for each dtype. These codes refuse what is out of range.
 STRUCT_CODES = {

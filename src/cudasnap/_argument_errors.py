@@ -1,9 +1,13 @@
-"""The errors and hints for a wrong argument of a compile or a launch.
+"""The errors and hints for a wrong argument or variable.
 
 They are apart from `cudasnap.errors`, which a lookup that finds nothing must import quickly.
 """
 
 from cudasnap.errors import ExplainedError
+
+
+class BadValueError(ExplainedError, ValueError):
+    """A wrong argument or variable that has a hint. Callers catch it as ValueError."""
 
 
 class BadTypeError(ExplainedError, TypeError):
