@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import cudasnap
-from cudasnap import _host, _request
+from cudasnap import _host
 from cudasnap._catalog.consumers import CONSUMERS
 from cudasnap._catalog.index import SPECS, Spec, load_order
 from cudasnap._cli.parser import COMMANDS, make_parser
+from cudasnap._compiler_facts import HIPRTC, NVCC
 from cudasnap._model.problems import ProblemCode
 from cudasnap._signature.parameters import Parameter, Signature
 from cudasnap._symbols import Symbol
@@ -152,7 +153,7 @@ def names_page() -> Iterator[str]:
     yield "cudasnap also has [its own](reference.md#variables), and sets [some for builds](building.md)."
     searched = (*_host.PATH_VARIABLES, *_host.SEARCH_VARIABLES)
     yield paragraph(f"Discovery reads {quoted(name for name in searched if 'CUDASNAP' not in name)}.")
-    for kind in (_request.NVCC, _request.HIPRTC):
+    for kind in (NVCC, HIPRTC):
         yield paragraph(f"A compile with {kind} is cached under the values of {quoted(kind.variables)}.")
     yield "When a framework fails, `snapshot check` suspects the loader's variables, and these:"
     yield bullets((each.name, quoted(each.variables)) for each in CONSUMERS if each.variables)

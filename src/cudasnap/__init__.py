@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cudasnap._get_snapshot import get_snapshot, refresh
     from cudasnap._home import build_env, cuda_home, runtime_env
     from cudasnap._job import Job
+    from cudasnap._kernel import Kernel
     from cudasnap._link import link
     from cudasnap._load import load_library
     from cudasnap._load_binary import load
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
         find_tool,
     )
     from cudasnap._model.snapshot import Component, Problem, Rejected, Snapshot
-    from cudasnap._program import Kernel, Program
+    from cudasnap._program import Program
     from cudasnap._runtime.arguments.arrays import strided
     from cudasnap._runtime.inspection import KernelAttributes
     from cudasnap._runtime.variable import Variable
@@ -88,7 +89,8 @@ _MODULES = {
     "_link": "link",
     "_load_binary": "load",
     "_job": "Job",
-    "_program": "Kernel Program",
+    "_program": "Program",
+    "_kernel": "Kernel",
     "_runtime.arguments.arrays": "strided",
     "_runtime.inspection": "KernelAttributes",
     "_runtime.variable": "Variable",
@@ -98,6 +100,42 @@ _MODULES = {
     "_diagnosis.report": "Finding Repair Report Step Verdict",
 }
 
+# For each of those modules that a cache hit runs, all that it imports from this package, and then itself.
+_LOOKUP = ("_entry", "_host", "_lookup")
+_HIT_MODULES = {
+    "_lookup": _LOOKUP,
+    "_home": (*_LOOKUP, "_home"),
+    "_load": (*_LOOKUP, "_library_file", "_dlopen", "_load_step", "_load"),
+    "_compile": (*_LOOKUP, "_job", "_program", "_compiler_facts", "_request", "_compile"),
+    "_kernel": ("_kernel",),
+    "errors": ("errors",),
+}
+
+
+def _import_without_searching(modules: "tuple[str, ...]") -> None:
+    """Import modules that lie beside this file. Searching for them would add a tenth to a hit.
+
+    This uses two private parts of importlib, and suits only plain source files. Otherwise it does nothing,
+    and the usual import finds the modules.
+    """
+    importlib = sys.modules.get("_frozen_importlib")
+    lock_for, load = (
+        getattr(importlib, "_ModuleLockManager", None),
+        getattr(importlib, "_load_unlocked", None),
+    )
+    own_spec = globals()["__spec__"]
+    loader_class: type = type(getattr(own_spec, "loader", None))
+    if lock_for is None or load is None or loader_class.__name__ != "SourceFileLoader":
+        return
+    for module in modules:
+        name, path = f"cudasnap.{module}", f"{__path__[0]}{os.sep}{module}.py"
+        with lock_for(name):
+            if name not in sys.modules:
+                spec = type(own_spec)(name, loader_class(name, path), origin=path)
+                spec.has_location = True
+                globals()[module] = load(spec)
+
+
 if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt name
 
     def __getattr__(name: str) -> object:
@@ -106,6 +144,7 @@ if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt nam
             return globals()[name]
         for module, names in _MODULES.items():
             if name in names.split():
+                _import_without_searching(_HIT_MODULES.get(module, ()))
                 value = globals()[name] = getattr(__import__(f"cudasnap.{module}", fromlist=[name]), name)
                 return value
         raise AttributeError(f"module 'cudasnap' has no attribute {name!r}")

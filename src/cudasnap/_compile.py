@@ -4,10 +4,11 @@ This module runs on every hit, so it imports nothing heavy.
 """
 
 import cudasnap
+from cudasnap._compiler_facts import HIPRTC, NVRTC, kind_of_file
 from cudasnap._entry import read_variable
 from cudasnap._job import Job, parse_arch
 from cudasnap._program import HIT, Program
-from cudasnap._request import HIPRTC, NVRTC, KernelRecord, Request, kind_of_file
+from cudasnap._request import KernelRecord, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Reading the cache: where it is, the entry format, the records, and the check that an entry is still true.
 
-This module runs on every hit, so it imports only what a bare interpreter has loaded. It is one file because
-each further import adds 5% to the time of a hit, and so does each 100 lines: keep out what only a miss runs.
+This module runs on every hit, so it imports only what a bare interpreter has loaded. Each further module adds
+4% to the time of a hit, and so do a dozen functions that it never calls: keep out what only a miss runs.
 
 An *entry* is one file that holds the answer for one *key*. A *bucket* is the directory for one kind of entry.
 The file is MAGIC, a checksum, and a tuple written by `marshal`: the key, the two parts of the fingerprint,
@@ -12,7 +12,6 @@ import _imp
 import marshal
 import os
 import sys
-from stat import S_ISDIR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,9 +44,8 @@ ASK_CATALOG = "catalog"  # which components there are, which depends on no file
 # A digest of the package's source, which hatch_build.py writes here when it builds a wheel.
 BUILT_FROM = ""
 
-# Without O_NONBLOCK, a FIFO in a file's place would hang the reader.
-_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+# A FIFO in an entry's place must not hang the reader, and a link there must not be followed.
+_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
 def debug(subject: str, verdict: str) -> None:
@@ -152,38 +150,6 @@ def is_lasting(error: OSError) -> bool:
     return error.errno in (errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 
 
-def read_content(path: str, limit: int) -> bytes:
-    """The first `limit` bytes of a file, or all for -1; or the names in a directory, separated by NUL."""
-    # Not os.path.isdir, which would answer an I/O error with False.
-    if S_ISDIR(os.stat(path).st_mode):
-        return read_names(path)
-    return read_file(path, limit)
-
-
-def read_names(directory: str) -> bytes:
-    return b"\0".join(sorted(os.listdir(os.fsencode(directory))))
-
-
-def read_file(path: str, limit: int, offset: int = 0) -> bytes:
-    """At most `limit` bytes of a regular file, or all the rest for -1."""
-    descriptor = os.open(path, _READ)
-    try:
-        if offset:
-            os.lseek(descriptor, offset, os.SEEK_SET)
-        return read_descriptor(descriptor, limit)
-    finally:
-        os.close(descriptor)
-
-
-def read_descriptor(descriptor: int, limit: int) -> bytes:
-    """Read until the end or `limit`, in fewer system calls than a buffered file makes."""
-    chunks, left = [], sys.maxsize if limit < 0 else limit
-    while left and (chunk := os.read(descriptor, min(left, 1 << 16))):
-        chunks.append(chunk)
-        left -= len(chunk)
-    return b"".join(chunks)
-
-
 class Fingerprint:
     """What the file system must still look like for an entry to be true.
 
@@ -223,6 +189,8 @@ class Fingerprint:
             if now != recorded and not now.startswith(recorded):
                 return path
         for path, (limit, recorded_digest) in self.contents.items():
+            from cudasnap._content import read_content
+
             try:
                 if digest(read_content(path, limit)) != recorded_digest:
                     return path
@@ -268,53 +236,6 @@ class Entry:
             return None
         key, stamps, contents, records, body = marshal.loads(data)
         return Entry(key, Fingerprint(stamps, contents), records, body)
-
-
-class CompilerRecord:
-    """NVRTC or HIPRTC, with what it needs in order to compile.
-
-    Attributes:
-        path: The shared library.
-        version: Such as "12.9.86", or "" if it is unknown.
-        identity: What tells this build from any other: see `cudasnap._identity`.
-        builtins: The library that NVRTC opens by name, or None.
-        has_own_headers: Whether the core headers are all there, and of the compiler's own release.
-        include_dirs: The toolkit's include directories, in `-I` order.
-        mark: Bytes of the library that another build would not have. Empty if its stamp tells as much.
-        mark_offset: Where those bytes lie.
-    """
-
-    __slots__ = (  # in the order of the arguments
-        *("path", "version", "identity", "builtins", "has_own_headers", "include_dirs"),
-        *("mark", "mark_offset"),
-    )
-
-    def __init__(
-        self,
-        path: str,
-        version: str,
-        identity: str,
-        builtins: "str | None",
-        has_own_headers: bool,
-        include_dirs: "tuple[str, ...]",
-        mark: bytes = b"",
-        mark_offset: int = 0,
-    ) -> None:
-        self.path = path
-        self.version = version
-        self.identity = identity
-        self.builtins = builtins
-        self.has_own_headers = has_own_headers
-        self.include_dirs = include_dirs
-        self.mark = mark
-        self.mark_offset = mark_offset
-
-    def has_its_mark(self) -> bool:
-        """Whether the file is still this build. A pin's fingerprint holds only its size."""
-        try:
-            return not self.mark or read_file(self.path, len(self.mark), self.mark_offset) == self.mark
-        except OSError:
-            return False
 
 
 class Answer:
@@ -425,7 +346,7 @@ def read_entry(bucket: str, key: bytes) -> "Entry | str":
     if directory is None:
         return "there is no cache directory"
     try:
-        descriptor = os.open(directory + os.sep + entry_name(key), _READ | _NO_FOLLOW)
+        descriptor = os.open(directory + os.sep + entry_name(key), _READ)
         try:
             status = os.fstat(descriptor)
             if not (is_trusted(status) and is_trusted(os.stat(directory))):

@@ -5,12 +5,13 @@ The key holds a digest of each file's content, so no edit of one can go unnotice
 
 import os
 
-from cudasnap._entry import Answer, CompilerRecord, digest, encode
+from cudasnap._compiler_facts import NVJITLINK, CompilerKind, CompilerRecord
+from cudasnap._entry import Answer, digest, encode
 from cudasnap._host import component_id
 from cudasnap._identity import read_library_build
 from cudasnap._job import Job, read_binary
 from cudasnap._program import Program
-from cudasnap._request import NVJITLINK, CompilerKind, Request
+from cudasnap._request import Request
 
 DEVICE_RUNTIME = component_id("static-library", "cudadevrt")
 

@@ -6,8 +6,8 @@ the calls that need a whole `Snapshot`.
 """
 
 import _thread
-import os
 
+import cudasnap
 from cudasnap._entry import (
     ALL,
     ASK_INCLUDE_DIRS,
@@ -20,7 +20,6 @@ from cudasnap._entry import (
     ask_to,
     debug,
     read_current,
-    read_descriptor,
     stamp,
 )
 from cudasnap._host import Host, component_id, parse_cuda
@@ -28,7 +27,6 @@ from cudasnap._host import Host, component_id, parse_cuda
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudasnap._interpreter import Interpreter
-    from cudasnap._model.snapshot import Snapshot
 
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
@@ -70,7 +68,7 @@ class OpenEntry:
 # The entries that this process answers from, by release and overrides.
 _entries: "dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry]" = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
-given_entries: "dict[tuple[Snapshot, str | None], Entry]" = {}
+given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 # Goes up whenever this process may have moved to another snapshot.
 generation = 0
 # By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
@@ -199,11 +197,8 @@ def forget_entries() -> None:
 def read_export(path: str) -> bytes:
     """The bytes of an exported snapshot, which may come through a pipe. Raises ValueError."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-        try:
-            data = read_descriptor(descriptor, MAX_EXPORT_SIZE + 1)
-        finally:
-            os.close(descriptor)
+        with open(path, "rb") as file:
+            data = file.read(MAX_EXPORT_SIZE + 1)
     except OSError as error:
         raise ValueError(f"cannot read the snapshot {path}: {error.strerror}") from None
     if len(data) > MAX_EXPORT_SIZE:
@@ -280,12 +275,9 @@ def require_known(entry: Entry, action: str, library: str) -> None:
 
 
 def _as_error(answer: Answer) -> Exception:
-    from cudasnap.errors import CudaSnapError, NotFoundError
-
     # Callers take NotFoundError for an answer, and go on without the component.
-    return (CudaSnapError if answer.is_unknown else NotFoundError)(
-        answer.message, answer.hint, answer.details
-    )
+    kind = cudasnap.CudaSnapError if answer.is_unknown else cudasnap.NotFoundError
+    return kind(answer.message, answer.hint, answer.details)
 
 
 def open_entry(

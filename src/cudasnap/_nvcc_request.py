@@ -3,11 +3,12 @@
 import os
 import sys
 
-from cudasnap._entry import ASK_BUILD_SET, ASK_INCLUDE_DIRS, Answer, CompilerRecord, encode
+from cudasnap._compiler_facts import NVCC, CompilerKind, CompilerRecord
+from cudasnap._entry import ASK_BUILD_SET, ASK_INCLUDE_DIRS, Answer, encode
 from cudasnap._home import cuda_home
 from cudasnap._job import option_name
 from cudasnap._lookup import get_answer, require_found
-from cudasnap._request import NVCC, CompilerKind, Request, cupy_include_dirs
+from cudasnap._request import Request, cupy_include_dirs
 
 EXE = ".exe" if sys.platform == "win32" else ""
 HOST_COMPILER_OPTIONS = ("ccbin", "compiler-bindir")

@@ -8,9 +8,10 @@ import os
 import time
 
 from cudasnap import _lookup
+from cudasnap._compiler_facts import NVRTC
 from cudasnap._entry import Fingerprint, is_debugging, stamp
 from cudasnap._program import Program
-from cudasnap._request import NVRTC, KernelRecord, Request
+from cudasnap._request import KernelRecord, Request
 
 # Shorter than anyone takes to edit a toolkit's header and run again.
 SECONDS_BETWEEN_FULL_CHECKS = 0.25

@@ -11,7 +11,7 @@ MODULES_OF_A_HIT = {
     *UNBUILT_MODULES,
     "cudasnap",
     *(f"cudasnap.{name}" for name in ("_entry", "_host", "_lookup", "_compile", "_job", "_request")),
-    "cudasnap._program",
+    *("cudasnap._program", "cudasnap._kernel", "cudasnap._compiler_facts"),
 }
 NESTED = {"a.h": '#include "sub/b.h"', "sub/b.h": '#include "c.h"', "sub/c.h": "#define VALUE 101"}
 FP16 = "#include <cuda_fp16.h>\n#define VALUE 101"

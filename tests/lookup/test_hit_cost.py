@@ -105,6 +105,59 @@ def test_without_cpythons_private_hash_the_cache_still_works(machine):
     assert hit.stderr == "cudasnap: snapshot: hit\n"
 
 
+FIRST_USE = """if True:
+    import sys
+    import cudasnap
+    searched = []
+    class Spy:
+        def find_spec(name, *rest):
+            searched.append(name)
+    sys.meta_path.insert(0, Spy)
+    {first}
+    for name in "find_tool cuda_home load_library compile Kernel NotFoundError".split():
+        assert getattr(cudasnap, name).__module__ in sys.modules
+    module = cudasnap._entry
+    print(module.__name__, module.__package__, module.__file__, module.__cached__, type(module.__loader__))
+    print(*(name for name in searched if name.startswith("cudasnap.")))
+"""
+
+
+def test_a_hits_modules_are_imported_without_a_search_and_are_the_same_as_with_one(machine):
+    direct, usual = (
+        machine.python("-c", FIRST_USE.format(first=first)).stdout.split("\n")
+        for first in ("", "cudasnap._HIT_MODULES.clear()")
+    )
+    assert direct[0] == usual[0] and direct[0].startswith("cudasnap._entry cudasnap ")
+    assert direct[1] == "" and "cudasnap._entry" in usual[1].split()
+
+
+def test_without_importlibs_private_parts_a_hits_modules_are_searched_for(machine):
+    first = "sys.modules['_frozen_importlib'] = sys"
+    assert "cudasnap._entry" in machine.python("-c", FIRST_USE.format(first=first)).stdout.splitlines()[1]
+
+
+def test_threads_that_make_their_first_calls_at_once_run_each_module_once(machine):
+    code = """if True:
+        import os, sys, threading, time
+        import cudasnap
+        runs, barrier = [], threading.Barrier(8)
+        def pause_in_module(event, arguments):
+            if event == "exec" and os.path.dirname(arguments[0].co_filename) == cudasnap.__path__[0]:
+                runs.append(arguments[0].co_filename)
+                time.sleep(0.01)
+        sys.addaudithook(pause_in_module)
+        def use(name):
+            barrier.wait()
+            getattr(cudasnap, name) if name else __import__("cudasnap._request")
+        names = ["find_tool", "compile", "load_library", ""] * 2
+        threads = [threading.Thread(target=use, args=[name]) for name in names]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print(len(runs) > 10, len(runs) - len(set(runs)))
+    """
+    done = machine.python("-c", code)
+    assert (done.stdout, done.stderr) == ("True 0\n", "")
+
+
 @pytest.mark.parametrize(
     "name", ["get_snapshot", "refresh", "find_library", "find_include_dirs", "load_library"]
 )

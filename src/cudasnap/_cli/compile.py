@@ -12,9 +12,9 @@ from cudasnap._binary import formats
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
 from cudasnap._compile_many import compile_each
+from cudasnap._compiler_facts import HIPRTC, kind_of_target
 from cudasnap._job import COMPILERS, OUTPUTS, Job, parse_arch
 from cudasnap._program import Program
-from cudasnap._request import HIPRTC, kind_of_target
 from cudasnap._signature.names import find_kernels
 from cudasnap.errors import CompileError, ExplainedError
 

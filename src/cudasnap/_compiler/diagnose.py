@@ -8,7 +8,7 @@ from cudasnap._argument_errors import ArgumentHint, UnknownKernelError
 from cudasnap._compiler.backends.interface import Backend, Tool
 from cudasnap._compiler.hints import find_hint, use_nvcc
 from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap._request import NVRTC
+from cudasnap._compiler_facts import NVRTC
 from cudasnap._signature.names import find_kernels
 from cudasnap.errors import CompileError, CudaSnapError
 

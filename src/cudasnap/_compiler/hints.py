@@ -5,7 +5,8 @@ import re
 
 from cudasnap._argument_errors import ArgumentHint
 from cudasnap._binary.formats import target_number
-from cudasnap._request import NVRTC, Request
+from cudasnap._compiler_facts import NVRTC
+from cudasnap._request import Request
 from cudasnap._signature.demangle import spell
 from cudasnap._signature.names import without_comments
 

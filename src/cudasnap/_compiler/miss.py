@@ -10,11 +10,12 @@ from cudasnap._compiler.other_files import find_changed, with_other_files
 from cudasnap._compiler.workers import pool
 from cudasnap._compiler.workers.protocol import Failure
 from cudasnap._compiler.workers.worker import WorkerDiedError
+from cudasnap._compiler_facts import HIPRTC, NVCC, NVRTC
 from cudasnap._entry import KERNELS, bucket_dir
 from cudasnap._job import Job
 from cudasnap._program import HIT
 from cudasnap._release import Release
-from cudasnap._request import HIPRTC, NVCC, NVRTC, CacheLookup, HeaderCopies, KernelRecord, Request
+from cudasnap._request import CacheLookup, HeaderCopies, KernelRecord, Request
 from cudasnap._store import publish as store
 from cudasnap._store.reads import FileReads
 from cudasnap.errors import CompileError, LoadError

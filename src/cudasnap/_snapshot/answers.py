@@ -2,6 +2,7 @@
 
 from cudasnap._catalog.index import BY_ID, SPECS, Spec, load_order
 from cudasnap._catalog.sets import CORE_HEADERS
+from cudasnap._compiler_facts import CompilerRecord
 from cudasnap._entry import (
     ASK_BUILD_SET,
     ASK_CATALOG,
@@ -9,7 +10,6 @@ from cudasnap._entry import (
     ASK_LIBRARIES,
     ASK_SNAPSHOT,
     Answer,
-    CompilerRecord,
     Entry,
     Fingerprint,
     ask_to,

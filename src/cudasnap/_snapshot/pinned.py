@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from cudasnap._catalog.index import BY_ID, overridden
 from cudasnap._catalog.sets import BUILD_REQUIRED
-from cudasnap._entry import PRESENT, CompilerRecord, Entry, Fingerprint, ask_to
+from cudasnap._compiler_facts import CompilerRecord
+from cudasnap._entry import PRESENT, Entry, Fingerprint, ask_to
 from cudasnap._host import Host
 from cudasnap._model import problems
 from cudasnap._model.problems import BUILD, Problem

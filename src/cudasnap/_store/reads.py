@@ -8,17 +8,8 @@ import stat
 import sys
 import time
 
-from cudasnap._entry import (
-    ABSENT,
-    Fingerprint,
-    digest,
-    is_lasting,
-    read_content,
-    read_file,
-    read_names,
-    stamp,
-    stamp_of,
-)
+from cudasnap._content import read_content, read_file, read_names
+from cudasnap._entry import ABSENT, Fingerprint, digest, is_lasting, stamp, stamp_of
 
 # A file system's clock moves in ticks, and a second write within one tick leaves the stamp as it was.
 # Most tick every 1 to 16 ms.

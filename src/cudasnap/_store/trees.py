@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from cudasnap._entry import digest, read_content
+from cudasnap._content import read_content
+from cudasnap._entry import digest
 from cudasnap._store.temporary import temporary_name
 
 INVENTORY = ".cudasnap-inventory"

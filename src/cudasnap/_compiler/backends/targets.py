@@ -4,7 +4,8 @@ from cudasnap._argument_errors import ArgumentHint
 from cudasnap._binary.formats import target_number
 from cudasnap._compiler.backends.interface import Target
 from cudasnap._compiler.workers.protocol import LibraryInfo
-from cudasnap._request import NVRTC, Request
+from cudasnap._compiler_facts import NVRTC
+from cudasnap._request import Request
 from cudasnap.errors import CompileError
 
 _SUFFIXES = "the suffix a is for sm_90 and later, f for sm_100 on CUDA 12.9+"

@@ -11,8 +11,8 @@ from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.workers.libraries import load_library
 from cudasnap._compiler.workers.protocol import Failure, LibraryInfo, Message, Task
 from cudasnap._compiler.workers.rtc import stack_size
+from cudasnap._compiler_facts import CompilerRecord
 from cudasnap._dlopen import loaded_path
-from cudasnap._entry import CompilerRecord
 
 if TYPE_CHECKING:
     from cudasnap._compiler.workers.libraries import Library

@@ -15,7 +15,7 @@ from cudasnap._compiler.scratch import Scratch
 from cudasnap._compiler.source_files import HEADERS_DIR, write_texts
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask, Failure, LibraryInfo, Task
 from cudasnap._compiler.workers.worker import WorkerDiedError
-from cudasnap._entry import CompilerRecord
+from cudasnap._compiler_facts import CompilerRecord
 from cudasnap._toolkit.paths import is_shell_safe
 
 # Stands for the temporary directory in a reply's trace and log.

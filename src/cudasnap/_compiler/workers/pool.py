@@ -15,7 +15,8 @@ from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.workers.process import find_interpreters
 from cudasnap._compiler.workers.protocol import LibraryInfo
 from cudasnap._compiler.workers.worker import NotAWorkerError, Worker
-from cudasnap._request import NVCC, Request
+from cudasnap._compiler_facts import NVCC
+from cudasnap._request import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

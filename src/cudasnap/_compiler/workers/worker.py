@@ -11,8 +11,7 @@ from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.workers import protocol
 from cudasnap._compiler.workers.process import Process
 from cudasnap._compiler.workers.protocol import Failure, LibraryInfo, Message, Task
-from cudasnap._entry import CompilerRecord
-from cudasnap._request import HIPRTC
+from cudasnap._compiler_facts import HIPRTC, CompilerRecord
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
