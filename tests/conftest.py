@@ -18,6 +18,14 @@ def machine(tmp_path):
     return Machine(tmp_path / "machine")
 
 
+@pytest.fixture(scope="session")
+def driver_dir(tmp_path_factory):
+    """A directory that holds the stand-in for NVIDIA's driver."""
+    from launch import standin
+
+    return standin.build_driver(tmp_path_factory.mktemp("driver"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("torch") and not importlib.util.find_spec("torch"):
         if os.environ.get("CUDASNAP_TEST_STRICT"):

@@ -208,7 +208,7 @@ class Entry:
         fingerprint: The state of the files that the answer came from.
         records: By name, plain values that `marshal` can store. Each kind of record has a class that
             writes and reads them.
-        body: The bulk of the answer: a snapshot's compressed JSON, or a kernel's binary.
+        body: The bulk of the answer: a compressed snapshot, or a kernel's binary.
     """
 
     __slots__ = ("body", "fingerprint", "key", "records")

@@ -283,9 +283,10 @@ def test_finishing_order_never_matters_and_majors_never_mix(places, cuda, random
         ]
         for rank, place in enumerate(places)
     ]
-    in_order = select(Findings(tuple(c for found in by_source for c in found)), cuda, "linux-x86_64")
+    in_order, _ = select(Findings(tuple(c for found in by_source for c in found)), cuda, "linux-x86_64")
     random.shuffle(by_source)
-    assert select(Findings(tuple(c for found in by_source for c in found)), cuda, "linux-x86_64") == in_order
+    shuffled, _ = select(Findings(tuple(c for found in by_source for c in found)), cuda, "linux-x86_64")
+    assert shuffled == in_order
     assert len(majors(in_order)) <= 1
     assert all(rejected.reason for rejected in in_order.rejected)
     assert all(problem.fix for problem in in_order.problems)

@@ -12,7 +12,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
-from launch import standin
 
 from support import wheels
 from support.machine import Machine
@@ -20,11 +19,6 @@ from support.machine import Machine
 CHANNEL = os.environ.get("LAUNCH_TEST_CHANNEL")
 STAND_INS = {"one-gpu": "90", "two-gpus": "80,90"}
 _reports = []
-
-
-@pytest.fixture(scope="session")
-def driver_dir(tmp_path_factory):
-    return standin.build_driver(tmp_path_factory.mktemp("driver"))
 
 
 def _equip(machine, driver_dir, gpus):

@@ -1,7 +1,6 @@
 """Each code block of the manual runs and prints what its page shows, or is marked with the reason why not."""
 
 import pytest
-from launch import standin
 from manual import pages
 from manual.pages import Block
 from manual.reader import Reader
@@ -13,11 +12,6 @@ def with_examples():
         uses_torch = any("import torch" in block.text for block in blocks)
         if blocks:
             yield pytest.param(page, marks=[pytest.mark.torch] * uses_torch)
-
-
-@pytest.fixture(scope="module")
-def driver_dir(tmp_path_factory):
-    return standin.build_driver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture

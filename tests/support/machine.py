@@ -126,7 +126,7 @@ class Machine:
             host = Host(cuda)
         host.platform = platform or "linux-x86_64"
         host.prefix = str(prefix or self.base / "venv")
-        return replace(select(search(Probe(host)), cuda, host.platform), prefix=sys.prefix)
+        return replace(select(search(Probe(host)), cuda, host.platform)[0], prefix=sys.prefix)
 
     @contextmanager
     def in_this_process(self, **changes):

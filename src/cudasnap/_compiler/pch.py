@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from cudasnap._compiler import pch_file
-from cudasnap._compiler.cancellation import Cancellation
+from cudasnap._compiler.cancellation import POLL_SECONDS, Cancellation
 from cudasnap._compiler.includes.trace import Trace
 from cudasnap._compiler.paths import spelling_for_compiler
 from cudasnap._compiler.pch_file import Pch
@@ -120,7 +120,11 @@ class Precompiler:
         if not _has_room(directory):
             return self._make_private(task, key, "the cache's disk is nearly full")
         return make_once(
-            path + ".lock", find, lambda: self._make_shared(task, key, path, reason), wait=LOCK_WAIT
+            path + ".lock",
+            find,
+            lambda: self._make_shared(task, key, path, reason),
+            wait=LOCK_WAIT,
+            longest_pause=POLL_SECONDS,  # the other workers of a batch wait here, and each pause idles a core
         )
 
     def _make_shared(self, task: CompileTask, key: bytes, path: str, reason: str) -> tuple[Pch, str]:

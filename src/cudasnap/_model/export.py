@@ -68,7 +68,7 @@ def encode(snapshot: SnapshotFields) -> str:
 def decode(data: str | bytes, cls: type[_Snapshot], prefix: str) -> _Snapshot:
     """The snapshot in an export, with its paths under `prefix`. Raises ValueError for anything else.
 
-    The output of `dumps` is read too. It has absolute paths, and keeps its own prefix.
+    What `snapshot show --json` prints is read too. It has absolute paths, and keeps its own prefix.
     """
     try:
         snapshot = msgspec.convert(_parse(data), cls)

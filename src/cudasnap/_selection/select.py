@@ -21,12 +21,8 @@ from cudasnap._selection.picker import Picker, Rule
 from cudasnap._selection.wheels import wheels_without_files
 
 
-def select(findings: Findings, cuda: str | None, platform: str) -> Snapshot:
-    """The snapshot for some findings. `cuda` is the release that the caller asked for, if any."""
-    return select_with_reasoning(findings, cuda, platform)[0]
-
-
-def select_with_reasoning(findings: Findings, cuda: str | None, platform: str) -> tuple[Snapshot, Reasoning]:
+def select(findings: Findings, cuda: str | None, platform: str) -> tuple[Snapshot, Reasoning]:
+    """The snapshot for some findings, and how it was chosen. `cuda` is the release asked for, if any."""
     asked = Release.parse(cuda)
     snapshot, reasoning = _choose(findings, asked, platform)
     if findings.gaps:

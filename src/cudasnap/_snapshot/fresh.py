@@ -7,7 +7,7 @@ from cudasnap._discovery.probe import Probe
 from cudasnap._discovery.search import Footprints, search
 from cudasnap._entry import Entry, Fingerprint
 from cudasnap._host import Host
-from cudasnap._selection.select import select_with_reasoning
+from cudasnap._selection.select import select
 from cudasnap._snapshot.answers import snapshot_entry, work_out_answers
 from cudasnap._snapshot.stamps import stamps_by_question
 
@@ -20,7 +20,7 @@ def discover_entry(key: bytes, host: Host) -> tuple[Entry, str | None]:
     for _ in range(ATTEMPTS):
         probe, footprints = Probe(host), Footprints()
         findings = search(probe, footprints)
-        snapshot, reasoning = select_with_reasoning(findings, host.cuda, host.platform)
+        snapshot, reasoning = select(findings, host.cuda, host.platform)
         snapshot = replace(snapshot, prefix=host.prefix)
         answers = work_out_answers(snapshot, host.cuda)
         if findings.gaps:

@@ -22,13 +22,19 @@ _parents_locks: set[str] = set()
 
 
 def make_once(
-    lock_path: str, find_cached: "Callable[[], Result | str]", make: "Callable[[], Result]", *, wait: float
+    lock_path: str,
+    find_cached: "Callable[[], Result | str]",
+    make: "Callable[[], Result]",
+    *,
+    wait: float,
+    longest_pause: float = 0.25,
 ) -> "Result":
     """Run `make`, unless another process gets there first and `find_cached` finds its result.
 
     Until then `find_cached` gives the reason for the miss, as a str.
 
-    After `wait` seconds, or where locks do not work, `make` runs without the lock.
+    A waiter looks at least every `longest_pause` seconds. After `wait` seconds, or where locks do not work,
+    `make` runs without the lock.
     """
     deadline, pause, was_released = time.monotonic() + wait, 0.005, False
     while True:
@@ -43,7 +49,7 @@ def make_once(
             if state != "busy" or lock_path in _parents_locks or time.monotonic() > deadline:
                 return make()
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.5, longest_pause)
         was_released = not os.path.lexists(lock_path)  # a killed holder leaves the file
     return make()
 
