@@ -186,6 +186,16 @@ def test_a_kernel_watches_the_headers_that_it_took_from_another_process(cu13, tm
     assert run(cu13, script) == [202, False]
 
 
+def test_a_kernel_also_watches_a_header_that_comes_after_its_preamble(cu13, tmp_path):
+    mine = write(tmp_path / "mine", {"a.h": "struct A;", "late.h": "#define VALUE 101"})
+    start = "#include <a.h>\nstruct B;\n#include <late.h>"
+    assert store(cu13, start, include_dirs=mine) == (101, "made")
+    script = f"result = value({start!r}, include_dirs={mine!r}, auto_pch=True)"
+    assert [run(cu13, script), run(cu13, script)] == [[101, False], [101, True]]
+    write(tmp_path, {"mine/late.h": "#define VALUE 202"})
+    assert run(cu13, script) == [202, False]
+
+
 @pytest.mark.parametrize("release", ["12.9", "13"])
 def test_the_binary_and_the_log_equal_those_made_without_them(machine, tmp_path, release):
     machine.use(*RELEASES[release])

@@ -1,6 +1,7 @@
 """Running the compiler until its result is sure to belong to the headers as we have read them."""
 
 import time
+from contextlib import suppress
 
 from cudasnap._compiler.backends.interface import Backend, Compiled, Target
 from cudasnap._compiler.cancellation import Cancellation
@@ -14,7 +15,7 @@ from cudasnap._compiler.invocation import Invocation
 from cudasnap._compiler.options import code_bytes, find_untrackable_option, parse_options
 from cudasnap._compiler.other_files import identify, with_other_files
 from cudasnap._compiler.workers.pool import PooledCompiler
-from cudasnap._compiler.workers.protocol import CompileReply
+from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
 from cudasnap._entry import Fingerprint, digest
 from cudasnap._job import Job, option_name
 from cudasnap._request import HeaderCopies, KernelRecord
@@ -71,6 +72,7 @@ class _Attempt:
         self._backend, self._compiler, self._target = backend, compiler, target
         self._files = FileReads()
         self._dependencies: Dependencies | None = None
+        self._last_found: tuple[object, Dependencies] | None = None  # with what they were found for
         self._copies: HeaderCopies | None = None
         self._pch_status: str | None = None
         job = backend.request.job
@@ -166,7 +168,10 @@ class _Attempt:
     ) -> Dependencies:
         unlisted = (f"--pre-include={name}" for name in self._backend.unlisted_includes)
         supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
-        return Dependencies(supplemented, self._files, path, trace)
+        found_for = supplemented, path.dirs, trace and (trace.files, trace.included_by)
+        if self._last_found is None or self._last_found[0] != found_for:
+            self._last_found = found_for, Dependencies(supplemented, self._files, path, trace)
+        return self._last_found[1]
 
     def _make_precompiler(
         self, invocation: Invocation, path: SearchPath, cancellation: Cancellation
@@ -202,7 +207,15 @@ class _Attempt:
                 raise NotPrecompiledError(reason)
             return trace, fingerprint
 
-        return Precompiler(self._compiler, cancellation, preamble, job.path, invocation.send, track)
+        def send(task: CompileTask, precompiled: Trace | None) -> CompileReply:
+            def follow_headers() -> None:
+                """Most sources include nothing after their preamble, and so read only these."""
+                with suppress(OSError):  # if the fault lasts, it is met again after the compile
+                    self._find_dependencies(job, invocation, path, precompiled)
+
+            return invocation.send(task, follow_headers if precompiled else None)
+
+        return Precompiler(self._compiler, cancellation, preamble, job.path, send, track)
 
     def _repeat_reads_in(self, files: FileReads) -> None:
         for path in self._files.fingerprint.stamps:

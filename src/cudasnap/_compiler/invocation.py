@@ -14,11 +14,14 @@ from cudasnap._compiler.paths import Spellings
 from cudasnap._compiler.standard_headers.supplements import Supplements
 from cudasnap._compiler.workers.pool import PooledCompiler
 from cudasnap._compiler.workers.protocol import CompileReply, CompileTask
+from cudasnap._compiler.workers.worker import Worker
 from cudasnap._entry import is_lasting
 from cudasnap._signature.probe import ABSENT, PREFIX, KernelProbe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudasnap._compiler.pch import Precompiler
 
 
@@ -212,9 +215,16 @@ class Invocation:
         """The reply, and the headers that its trace omits because they were precompiled."""
         return (self._precompiler and self._precompiler.run(task)) or (self.send(task), Trace([], {}))
 
-    def send(self, task: CompileTask) -> CompileReply:
-        """Raises OSError if the compiler failed to read a file, whatever it made of that."""
-        reply = self._compiler.runner.run(task, self._cancellation)
+    def send(self, task: CompileTask, meanwhile: "Callable[[], None] | None" = None) -> CompileReply:
+        """Raises OSError if the compiler failed to read a file, whatever it made of that.
+
+        `meanwhile` is work that saves time later. It is done only if a worker leaves this thread free.
+        """
+        runner = self._compiler.runner
+        if meanwhile is not None and isinstance(runner, Worker):
+            reply = runner.run(task, self._cancellation, meanwhile)
+        else:
+            reply = runner.run(task, self._cancellation)
         assert isinstance(reply, CompileReply)
         for number, path in reply.read_failures or ():
             if not is_lasting(error := OSError(number, os.strerror(number), os.fsdecode(path))):

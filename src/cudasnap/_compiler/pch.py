@@ -54,10 +54,13 @@ class Precompiler:
         cancellation: Cancellation,
         preamble: bytes,
         source_path: str | None,
-        send: Callable[[CompileTask], CompileReply],
+        send: Callable[[CompileTask, Trace | None], CompileReply],
         track: Callable[[CompileReply], tuple[Trace | None, Fingerprint]],
     ) -> None:
-        """`send` runs the compiler. `track` says what a run read, or raises NotPrecompiledError."""
+        """`send` runs the compiler, and is told the headers in the file that the task uses, if any.
+
+        `track` says what a run read, or raises NotPrecompiledError.
+        """
         self._compiler, self._cancellation, self._preamble = compiler, cancellation, preamble
         self._source_path = source_path
         self._send, self._track = send, track
@@ -79,7 +82,7 @@ class Precompiler:
     def _run(self, task: CompileTask, key: bytes) -> tuple[CompileReply, Trace | None]:
         for _ in range(2):  # the file may be pruned or replaced just as the compiler opens it
             pch, self.status = self._found.pop(key) if key in self._found else self._find_or_make(task, key)
-            reply = self._send(self._with_option(task, task.source, b"--use-pch=", pch.path))
+            reply = self._send(self._with_option(task, task.source, b"--use-pch=", pch.path), pch.trace)
             log, times_used = re.subn(_MESSAGE % "using", "", reply.log)
             if pch.is_in_place():
                 if times_used:
@@ -166,7 +169,7 @@ class Precompiler:
         temporary = temporary_name(path)
         try:
             reply = self._send(
-                self._with_option(task, self._preamble + _FIRST_CODE, b"--create-pch=", temporary)
+                self._with_option(task, self._preamble + _FIRST_CODE, b"--create-pch=", temporary), None
             )
             log = re.sub(_MESSAGE % "creating", "", reply.log)
             if reply.outgrew_pch_heap:  # the larger heap has another address, which no other file suits

@@ -89,8 +89,10 @@ def record_for(
 def dist_infos(probe: Probe, directory: str) -> PackageRecords:
     """The records of the wheels in a directory that may be CUDA's."""
     records: PackageRecords = {}
-    for name in sorted(probe.files.listdir(directory)):
-        if name.startswith(_WHEEL_NAME_STARTS) and (match := _DIST_INFO.fullmatch(name)):
+    for name in sorted(
+        name for name in probe.files.listdir(directory) if name.startswith(_WHEEL_NAME_STARTS)
+    ):
+        if match := _DIST_INFO.fullmatch(name):
             wheel, major, version = match.groups()
             record = PackageRecord(version, os.path.join(directory, name), int(major) if major else None)
             records.setdefault(wheel.replace("_", "-").lower(), []).append(record)

@@ -87,8 +87,7 @@ class FileReads:
     def listdir(self, path: str) -> frozenset[str]:
         """The names in a directory. Empty for anything else."""
         if path not in self._listings:
-            names = os.fsdecode(self._content(path, -1)) if self.is_dir(path) else ""
-            self._listings.setdefault(path, frozenset(names.split("\0") if names else ()))
+            self._listings.setdefault(path, frozenset(self._names(path) if self.is_dir(path) else ()))
         return self._listings[path]
 
     def read(self, path: str, limit: int = -1) -> bytes:
@@ -120,12 +119,26 @@ class FileReads:
                 return path
         return next((p for p, seen in self.fingerprint.stamps.copy().items() if stamp(p) != seen), None)
 
+    def _names(self, directory: str) -> list[str]:
+        if self._is_unsettled(directory):
+            names = os.fsdecode(self._content(directory, -1))
+            return names.split("\0") if names else []
+        # No later reading is compared with this one, so the thousands of names in /usr/lib need no sorting.
+        try:
+            return os.listdir(directory)
+        except OSError as error:
+            self._note_or_raise(directory, error)
+            return []
+
+    def _is_unsettled(self, path: str) -> bool:
+        """Whether a write at this moment could leave the path's stamp as it is."""
+        status = self.stat(path)
+        return status is not None and is_recent(status) and not _is_settled_on_disk(status)
+
     def _content(self, path: str, limit: int) -> bytes:
         if (path, limit) in self._contents:
             return self._contents[path, limit]
-        status = self.stat(path)
-        # Whether a write at this moment could leave the stamp as it is.
-        is_unsettled = status is not None and is_recent(status) and not _is_settled_on_disk(status)
+        status, is_unsettled = self.stat(path), self._is_unsettled(path)
         try:
             content = read_names(path) if self.is_dir(path) else read_file(path, limit)
         except OSError as error:

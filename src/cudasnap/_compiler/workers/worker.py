@@ -15,6 +15,8 @@ from cudasnap._compiler_facts import HIPRTC, CompilerRecord
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudasnap._compiler.scratch import Scratch
 
 # A program that has not greeted us by then is not Python, whatever its name.
@@ -65,8 +67,13 @@ class Worker:
             self._info = info
         return self._info
 
-    def run(self, task: Task, cancellation: Cancellation) -> Message:
-        """The reply to a task. Raises Failure or WorkerDiedError."""
+    def run(
+        self, task: Task, cancellation: Cancellation, meanwhile: "Callable[[], None] | None" = None
+    ) -> Message:
+        """The reply to a task. `meanwhile` is called while the worker works.
+
+        Raises Failure or WorkerDiedError.
+        """
         if self.owes_a_reply:
             raise WorkerDiedError(self.process.stop())
         self.owes_a_reply = True
@@ -77,6 +84,8 @@ class Worker:
                 unsent = unsent[self.process.write_some(unsent, POLL_SECONDS) :]
             except OSError:
                 raise WorkerDiedError(self.process.stop()) from None
+        if meanwhile is not None:
+            meanwhile()
         return self._receive(cancellation)
 
     def stop(self) -> None:

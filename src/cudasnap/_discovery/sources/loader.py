@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 
 from cudasnap._discovery.names import LIBRARY_PREFIXES, known_files, parse_library
 from cudasnap._discovery.places import Place, enclosing_places
@@ -41,6 +42,11 @@ def distribution_dirs(probe: Probe) -> list[str]:
 def cached_libraries(probe: Probe) -> list[str]:
     """The paths of the known libraries in glibc's ld.so.cache, in its order of preference."""
     data = probe.files.read(probe.system_path("/etc/ld.so.cache"), 1 << 24)
+    return list(map(probe.system_path, _known_paths(data)))
+
+
+@lru_cache(maxsize=1)  # the searches for toolkits and for the driver both read it
+def _known_paths(data: bytes) -> list[str]:
     start = data.find(_CACHE_MAGIC)  # a table in an older format may come first
     if start < 0:
         return []
@@ -52,5 +58,5 @@ def cached_libraries(probe: Probe) -> list[str]:
         if data.startswith(_LIBRARY_STARTS, name_offset):
             path = os.fsdecode(data[path_offset : data.find(b"\0", path_offset)])
             if parse_library(os.path.basename(path), is_windows=False):
-                paths.append(probe.system_path(path))
+                paths.append(path)
     return paths
