@@ -100,7 +100,7 @@ _MODULES = {
     "_diagnosis.report": "Finding Repair Report Step Verdict",
 }
 
-# For each of those modules that a cache hit runs, all that it imports from this package, and then itself.
+# For some of those modules, the ones to import by path, dependencies first. One left out only costs a search.
 _LOOKUP = ("_entry", "_host", "_lookup")
 _HIT_MODULES = {
     "_lookup": _LOOKUP,
@@ -133,7 +133,12 @@ def _import_without_searching(modules: "tuple[str, ...]") -> None:
             if name not in sys.modules:
                 spec = type(own_spec)(name, loader_class(name, path), origin=path)
                 spec.has_location = True
-                globals()[module] = load(spec)
+                try:
+                    globals()[module] = load(spec)
+                except FileNotFoundError as error:
+                    if error.filename != path:
+                        raise
+                    return  # a packager has kept it in compiled form alone
 
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still flag a misspelt name
@@ -166,10 +171,30 @@ def _release_imports_of_other_threads() -> None:
     locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
     this_thread = _thread.get_ident()
     abandoned = [name for name, lock in list(locks.items()) if getattr(lock(), "owner", 0) != this_thread]
-    if abandoned:
-        from cudasnap._fork_imports import release
+    # This part imports nothing, since an import could fail and leave the locks in place.
+    half_run = []
+    # Submodules come first, while their packages are still in sys.modules.
+    for name in sorted(abandoned, reverse=True):
+        locks.pop(name, None)
+        module = sys.modules.get(name)
+        spec = getattr(module, "__spec__", None)
+        if module is None or spec is None:
+            continue
+        package, _, attribute = name.rpartition(".")
+        if getattr(spec, "_initializing", False):
+            del sys.modules[name]
+            if hasattr(module, "__builtins__"):  # its Python code had started to run
+                half_run.append((module, spec))
+        elif package in sys.modules:
+            vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
+    if half_run:
+        from cudasnap._fork_imports import rerun_in_place
 
-        release(locks, abandoned)
+        rerun_in_place(half_run)
+    if abandoned and sys.version_info < (3, 13):
+        # When msgspec's extension starts a second time, it calls PyState_FindModule, which in these versions
+        # can read one slot past the end of a list. Loading any other module of its kind lengthens that list.
+        import _tracemalloc  # noqa: F401
 
 
 if sys.platform != "win32":

@@ -10,6 +10,10 @@ class BadValueError(ExplainedError, ValueError):
     """A wrong argument or variable that has a hint. Callers catch it as ValueError."""
 
 
+class UnreadableFileError(BadValueError):
+    """An argument names a file that cannot be read. The message has its path."""
+
+
 class BadTypeError(ExplainedError, TypeError):
     """An argument of the wrong type that has a hint. Callers catch it as TypeError."""
 

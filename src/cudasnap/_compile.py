@@ -71,13 +71,13 @@ def start(job: Job) -> "Program | Miss":
         earlier = None
     if earlier is not None and repeat is not None and repeat.is_current():
         return earlier
-    request = _request_class(job)(job, arch, follows_device=follows_device, is_for_lookup=True)
+    request = _request_class(job)(job, arch, follows_device=follows_device, may_defer_header_check=True)
 
     def make_and_remember(record: KernelRecord, cache_status: str) -> Program:
         def make_origin() -> "Origin":
-            from cudasnap._recompile import Source
+            from cudasnap._recompile import SourceOrigin
 
-            return Source(request, record, look_up)
+            return SourceOrigin(request, record, look_up)
 
         program = request.make_program(record, cache_status, make_origin)
         repeat = None

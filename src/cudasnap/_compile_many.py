@@ -42,12 +42,16 @@ def compile_many(
     return in_order(compile_each(jobs, workers), return_exceptions=return_exceptions)
 
 
+def check_workers(workers: "int | None") -> None:
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise ValueError(f"workers must be a whole number of at least 1, not {workers!r}")
+
+
 def compile_each(
     jobs: "Iterable[Job]", workers: "int | None", cancellation: "Cancellation | None" = None
 ) -> "Iterator[tuple[int, Program | Exception]]":
     """Each job's index and result, as it finishes."""
-    if workers is not None and (type(workers) is not int or workers < 1):
-        raise ValueError(f"workers must be a whole number of at least 1, not {workers!r}")
+    check_workers(workers)
     if not hasattr(jobs, "__iter__"):
         raise TypeError(f"compile_many takes a list of cudasnap.Job, not {type(jobs).__name__}")
     # Jobs that would give the same result are compiled once.

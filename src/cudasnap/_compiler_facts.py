@@ -2,6 +2,8 @@
 
 import os
 
+from cudasnap._entry import Answer, field_values
+
 
 class CompilerKind:
     """What a hit must know about a compiler. `cudasnap._compiler.backends` has what only a miss needs.
@@ -62,13 +64,15 @@ HIPRTC = CompilerKind(
         *("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"),
     ),
 )
+# nvcc passes these on to its steps, as options.
+NVCC_STEP_VARIABLES = ("CUDAFE_FLAGS", "NVVM_FLAGS", "NV_NVVM_VERSION", "PTXAS_FLAGS", "OCG_FLAGS")
 NVCC = CompilerKind(
     "nvcc",
     target_prefix="sm_",
     example_target="sm_90",
     outputs=NVRTC.outputs,
     variables=(
-        *("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFE_FLAGS", "PTXAS_FLAGS"),
+        *("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", *NVCC_STEP_VARIABLES),
         *("INCLUDES", "SYSTEM_INCLUDES", "CPATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH"),
     ),
 )
@@ -87,10 +91,10 @@ def kind_of_file(rtc_path: "str | None") -> "CompilerKind | None":
 
 
 class CompilerRecord:
-    """NVRTC or HIPRTC, with what it needs in order to compile.
+    """A compiler or the linker, with what it needs in order to run. An entry records NVRTC and HIPRTC.
 
     Attributes:
-        path: The shared library.
+        path: The shared library, or for nvcc the program.
         version: Such as "12.9.86", or "" if it is unknown.
         identity: What tells this build from any other: see `cudasnap._identity`.
         builtins: The library that NVRTC opens by name, or None.
@@ -108,11 +112,11 @@ class CompilerRecord:
     def __init__(
         self,
         path: str,
-        version: str,
-        identity: str,
-        builtins: "str | None",
-        has_own_headers: bool,
-        include_dirs: "tuple[str, ...]",
+        version: str = "",
+        identity: str = "",
+        builtins: "str | None" = None,
+        has_own_headers: bool = True,
+        include_dirs: "tuple[str, ...]" = (),
         mark: bytes = b"",
         mark_offset: int = 0,
     ) -> None:
@@ -125,13 +129,20 @@ class CompilerRecord:
         self.mark = mark
         self.mark_offset = mark_offset
 
+    def write(self, answer: Answer) -> None:
+        answer.record = field_values(self)
+
+    @staticmethod
+    def read(answer: Answer) -> "CompilerRecord":
+        return CompilerRecord(*answer.record)
+
     def has_its_mark(self) -> bool:
         """Whether the file is still this build. A pin's fingerprint holds only its size."""
         if not self.mark:
             return True
-        from cudasnap._content import read_file
-
         try:
+            from cudasnap._content import read_file
+
             return read_file(self.path, len(self.mark), self.mark_offset) == self.mark
         except OSError:
             return False

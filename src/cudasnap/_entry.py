@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 LAYOUT = "v1"
-# The buckets that hold entries, and those that hold directory trees.
+# The buckets that hold entries.
 SNAPSHOTS, KERNELS, HOMES, INTERPRETERS = "snapshots", "kernels", "homes", "interpreters"
 PRECOMPILED = "precompiled"
+# Those that hold directory trees.
 HEADERS, TOOLKITS = "headers", "toolkits"
 MAGIC = b"cudasnap"
 DIGEST_SIZE = 16
@@ -189,9 +190,9 @@ class Fingerprint:
             if now != recorded and not now.startswith(recorded):
                 return path
         for path, (limit, recorded_digest) in self.contents.items():
-            from cudasnap._content import read_content
-
             try:
+                from cudasnap._content import read_content
+
                 if digest(read_content(path, limit)) != recorded_digest:
                     return path
             except OSError:
@@ -241,7 +242,7 @@ class Entry:
 class Answer:
     """What a snapshot's entry says to one question. `cudasnap._snapshot.answers` works out every answer.
 
-    A *question* is a component's id, such as "library nvrtc", or an ASK constant, or comes from `ask_to`.
+    A *question* is a component's id, such as "library nvrtc", an ASK constant, or one from `question_for`.
 
     Attributes:
         path: Where the thing was found, or None.
@@ -249,12 +250,12 @@ class Answer:
         hint, details: The other parts of the error.
         is_unknown: Whether the thing may be there after all, in a place that could not be read just now.
         is_unpinned: Whether a pin leaves the component to the machine that it runs on.
-        extra: For ASK_INCLUDE_DIRS, those. To load a library, its steps; to compile with one, its record.
+        record: The plain values of a `CompilerRecord`, of `LoadStep`s, or of the include directories.
         stamps: The `Fingerprint.part` that could change the answer.
     """
 
     __slots__ = (  # in the order of the arguments
-        *("path", "message", "hint", "details", "is_unknown", "is_unpinned", "extra", "stamps"),
+        *("path", "message", "hint", "details", "is_unknown", "is_unpinned", "record", "stamps"),
     )
 
     def __init__(
@@ -265,7 +266,7 @@ class Answer:
         details: "tuple[str, ...]" = (),
         is_unknown: bool = False,
         is_unpinned: bool = False,
-        extra: "Any" = (),
+        record: "Any" = (),
         stamps: int = ALL,
     ) -> None:
         self.path = path
@@ -274,7 +275,7 @@ class Answer:
         self.details = details
         self.is_unknown = is_unknown
         self.is_unpinned = is_unpinned
-        self.extra = extra
+        self.record = record
         self.stamps = stamps
 
     @staticmethod
@@ -301,10 +302,10 @@ class Answer:
         return Answer(*marshal.loads(memoryview(packed)[int(index[number : number + 8]) :]))
 
 
-def ask_to(action: str, library: str) -> str:
+def question_for(action: str, library: str) -> str:
     """The question of how to "load" or "compile" with a library, given by its id.
 
-    Its answer has an error if something that is needed is not known. Its stamps are those of all that is.
+    Its answer has an error if something that is needed is not known. Its stamps cover all that is needed.
     """
     return f"{action} {library}"
 

@@ -39,25 +39,9 @@ class _InterruptedImports:
 _hook = _InterruptedImports()
 
 
-def release(locks: "dict[str, Any]", abandoned: "list[str]") -> None:
-    """Drop the import locks of these modules, and have the next import run each half-imported one again."""
-    # Submodules come first, while their packages are still in sys.modules.
-    for name in sorted(abandoned, reverse=True):
-        locks.pop(name, None)
-        module = sys.modules.get(name)
-        spec = getattr(module, "__spec__", None)
-        if module is None or spec is None:
-            continue
-        package, _, attribute = name.rpartition(".")
-        if getattr(spec, "_initializing", False):
-            del sys.modules[name]
-            if hasattr(module, "__builtins__"):  # its Python code had started to run
-                _hook.modules[spec.name] = module, spec, spec.loader
-        elif package in sys.modules:
-            vars(sys.modules[package]).setdefault(attribute, module)  # the last step of an import
-    if _hook.modules and _hook not in sys.meta_path:
+def rerun_in_place(modules: "list[tuple[ModuleType, ModuleSpec]]") -> None:
+    """Have the next import of each of these run it again. They must be out of `sys.modules` already."""
+    for module, spec in modules:
+        _hook.modules[spec.name] = module, spec, spec.loader
+    if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)
-    if sys.version_info < (3, 13):
-        # When msgspec's extension starts a second time, it calls PyState_FindModule, which in these versions
-        # can read one slot past the end of a list. Loading any other module of its kind lengthens that list.
-        import _tracemalloc  # noqa: F401

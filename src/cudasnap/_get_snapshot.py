@@ -7,9 +7,9 @@ from cudasnap._entry import ASK_SNAPSHOT, SNAPSHOTS, Entry, read_entry
 from cudasnap._host import Host, parse_cuda
 from cudasnap._lookup import (
     current_entry,
+    entries_of_passed_snapshots,
     forget_entries,
     get_answer,
-    given_entries,
     open_entry,
     renew_entry,
     require_found,
@@ -99,17 +99,15 @@ def snapshot_of(entry: Entry) -> "cudasnap.Snapshot":
     return snapshot
 
 
-def given_entry(snapshot: "cudasnap.Snapshot", cuda: str | None) -> Entry:
+def entry_of_passed_snapshot(snapshot: "cudasnap.Snapshot", cuda: str | None) -> Entry:
     """The entry of a snapshot that the caller passed in. CUDASNAP_CUDA does not apply to it."""
-    if not isinstance(snapshot, cudasnap.Snapshot):
-        raise TypeError(f"snapshot must be a cudasnap.Snapshot, not {type(snapshot).__name__}")
     wanted = None if cuda is None else parse_cuda(cuda)
-    entry = given_entries.get((snapshot, wanted))
+    entry = entries_of_passed_snapshots.get((snapshot, wanted))
     if entry is None or not entry.is_current():
         try:
             from cudasnap._snapshot.resolve import entry_for
 
-            entry = given_entries[snapshot, wanted] = entry_for(snapshot, wanted)
+            entry = entries_of_passed_snapshots[snapshot, wanted] = entry_for(snapshot, wanted)
         except OSError as error:
             raise passing_fault(error) from error
     return entry

@@ -33,7 +33,7 @@ SITE_DIRS = (
     *("cutensor", "cuquantum", "cutlass_library", "nvpl", "_rocm_sdk_core"),
 )
 _SITE_DIR_SET = frozenset(SITE_DIRS)
-_MOST_ENTRIES_UNLISTED = 32
+_LIST_ENTRIES_ABOVE = 32
 
 # The interpreter that this whole process examines in place of its own. Only our own programs set it.
 examined: "Interpreter | None" = None
@@ -147,7 +147,7 @@ def _sites(search_path: "list[str]") -> "list[str]":
     stdlib = os.path.dirname(os.__file__)
     # Bazel, Nix and Spack give each package an entry. Listing so small a directory is quicker than trying
     # each name in it. The usual few entries are not listed, since one of them may hold a whole data set.
-    lists_entries = len(search_path) > _MOST_ENTRIES_UNLISTED
+    lists_entries = len(search_path) > _LIST_ENTRIES_ABOVE
     sites = []
     for entry in dict.fromkeys(search_path):
         if not isinstance(entry, str) or entry.endswith((".zip", "lib-dynload")) or entry == stdlib:
@@ -162,7 +162,7 @@ def _sites(search_path: "list[str]") -> "list[str]":
 
 def _possible_site_dirs(directory: str) -> "Iterable[str]":
     try:
-        return _SITE_DIR_SET.intersection(os.listdir(directory))
+        return _SITE_DIR_SET.intersection(map(str.lower, os.listdir(directory)))  # Windows ignores case
     except FileNotFoundError:
         return ()
     except (OSError, ValueError):

@@ -111,6 +111,9 @@ class Job:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Job is frozen")
 
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a Job is frozen")
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Job) and vars(self) == vars(other)
 
@@ -261,7 +264,11 @@ def read_binary(name: str, given: object) -> "tuple[bytes, str | None]":
 
 
 def _unreadable(path: str, error: OSError) -> ValueError:
-    return bad_value(f"cannot read {path}: {error.strerror}", "give the path of a file that you can read")
+    from cudasnap._argument_errors import UnreadableFileError
+
+    return UnreadableFileError(
+        f"cannot read {path}: {error.strerror}", "give the path of a file that you can read"
+    )
 
 
 def _check_code(name: str, text: object) -> str:

@@ -5,7 +5,7 @@ A compiler's worker process imports this module, so it imports only what such a 
 
 import os
 
-_ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _TAGS_READ = _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
 _ELF_ROW_WORDS = 7  # the loader refuses program headers of any other size
@@ -35,10 +35,10 @@ class LibraryFile:
         self._mapped: list[tuple[int, int, int]] = []  # each part's address, offset in the file, and size
         with open(path, "rb", buffering=_READ_AHEAD) as self._file:
             self._size = os.fstat(self._file.fileno()).st_size
-            magic = self._file.read(len(_ELF_64_LITTLE_ENDIAN))
-            self.is_library = magic.startswith((_ELF_64_LITTLE_ENDIAN, b"MZ"))
+            magic = self._file.read(len(ELF_64_LITTLE_ENDIAN))
+            self.is_library = magic.startswith((ELF_64_LITTLE_ENDIAN, b"MZ"))
             try:
-                if magic == _ELF_64_LITTLE_ENDIAN:
+                if magic == ELF_64_LITTLE_ENDIAN:
                     self._read_elf()
                 elif magic.startswith(b"MZ"):
                     self._read_pe()

@@ -70,7 +70,7 @@ def start(
     else:
         chosen = max(targets, key=lambda target: (formats.target_number(target), len(target)))
         follows_device = bool(origins) and all(each.follows_device for each in origins)
-    return _Inputs(parts, job, chosen, follows_device).look_up()
+    return _LinkOrigin(parts, job, chosen, follows_device).look_up()
 
 
 def _targets_of(inputs: "list[LinkInput]") -> "list[str]":
@@ -85,7 +85,7 @@ def _targets_of(inputs: "list[LinkInput]") -> "list[str]":
     return targets
 
 
-class _Inputs(Origin):
+class _LinkOrigin(Origin):
     """Links a program's inputs, and again for another kind of GPU if no target was chosen."""
 
     job: Job
@@ -109,7 +109,7 @@ class _Inputs(Origin):
             LinkInput(each.program.for_device(capability), index) if each.program else each
             for index, each in enumerate(self.inputs)
         ]
-        return finish(_Inputs(inputs, self.job, arch, follows_device=True).look_up())
+        return finish(_LinkOrigin(inputs, self.job, arch, follows_device=True).look_up())
 
     def _make_program(self, record: KernelRecord, cache_status: str) -> Program:
         programs = self.parts()

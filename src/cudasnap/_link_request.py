@@ -63,7 +63,7 @@ class LinkRequest(Request):
         path = Answer.read(entry, component_id("library", self.kind.name)).path or ""
         self.device_runtime = Answer.read(entry, DEVICE_RUNTIME).path
         try:
-            return CompilerRecord(path, "", read_library_build(path).identity, None, True, ())
+            return CompilerRecord(path, identity=read_library_build(path).identity)
         except OSError as error:
             from cudasnap.errors import CompileError, passing_fault
 

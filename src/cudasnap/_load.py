@@ -37,7 +37,7 @@ def load_library(name: str, *, cuda: "str | None" = None) -> ctypes.CDLL:
     entry = get_entry_for("load", name, cuda)
     *dependencies, wanted = read_load_steps(entry, name)
 
-    def confirmed(step: LoadStep) -> LoadStep:
+    def recheck_step(step: LoadStep) -> LoadStep:
         """The step as it is once every stamp has been checked."""
         return next(
             (each for each in read_load_steps(current_entry(cuda), name) if each.path == step.path), step
@@ -45,8 +45,8 @@ def load_library(name: str, *, cuda: "str | None" = None) -> ctypes.CDLL:
 
     try:
         for step in dependencies:
-            _load(step, confirmed, is_dependency=True)
-        return _load(wanted, confirmed, is_dependency=False)
+            _load(step, recheck_step, is_dependency=True)
+        return _load(wanted, recheck_step, is_dependency=False)
     except _Refused as refused:
         from cudasnap._catalog.index import get_spec
         from cudasnap._get_snapshot import current_snapshot
@@ -62,14 +62,17 @@ class _Refused(Exception):
         self.error = error
 
 
-def _load(step: LoadStep, confirmed: "Callable[[LoadStep], LoadStep]", *, is_dependency: bool) -> ctypes.CDLL:
+def _load(
+    step: LoadStep, recheck_step: "Callable[[LoadStep], LoadStep]", *, is_dependency: bool
+) -> ctypes.CDLL:
     other = None if step.path in _loaded else _other_copy(step.path, os.path.basename(step.path))
-    # Two sets may each have their own copy. Not of a dependency, though: the first loaded would serve both.
+    # Two sets may each load their own copy of the wanted library. They cannot for a dependency, since the
+    # loader gives both the one that was loaded first.
     if other is None or (other in _loaded and not is_dependency):
         _load_parts(step.parts, step.path)
         return _open(step.path, deep_bind=step.deep_bind)
     # The other copy is checked at each call, since the next call may choose explicitly.
-    library, step = open_library(other), confirmed(step)
+    library, step = open_library(other), recheck_step(step)
     if step.is_explicit:
         raise _clash(other, f"{step.path} was chosen explicitly")
     if any(_is_same_file(other, unfit) for unfit in step.unfit_paths) or _is_too_old(library, step):
@@ -79,11 +82,11 @@ def _load(step: LoadStep, confirmed: "Callable[[LoadStep], LoadStep]", *, is_dep
     return library
 
 
-def _load_parts(parts: "tuple[str, ...]", front: str) -> None:
+def _load_parts(parts: "tuple[str, ...]", main_library: str) -> None:
     """Load a library's parts by path. It would open them by name, and might get another release's."""
     for part in parts:
         if part not in _loaded and (other := _other_copy(part, _soname(part))):
-            raise _clash(other, f"{front} needs its own {part}")
+            raise _clash(other, f"{main_library} needs its own {part}")
     for part in parts:
         _open(part, deep_bind=False)
 

@@ -98,7 +98,6 @@ def _read_image(image: Image, identity: str, declared: dict[str, str]) -> Progra
         identity=identity,
         symbols=contents.list_kernels(),
         entries=contents.entries,
-        origin=Origin(),
     )
     for name, declaration in declared.items():
         if symbol := find_symbol(program, name):
@@ -174,6 +173,6 @@ class _Fatbin(Origin):
             key=lambda each: (
                 each.output != "ptx",
                 formats.target_number(each.arch),
-                "fa".find(each.arch[-1]),
+                {"a": 2, "f": 1}.get(each.arch[-1], 0),
             ),
         )

@@ -1,6 +1,6 @@
 """What a snapshot's entry records for `load_library`. A plain lookup does not import this module."""
 
-from cudasnap._entry import Answer, Entry, ask_to
+from cudasnap._entry import Answer, Entry, field_values, question_for
 from cudasnap._host import component_id
 
 
@@ -39,7 +39,11 @@ class LoadStep:
         self.parts = parts
 
 
+def write_load_steps(answer: Answer, steps: "list[LoadStep]") -> None:
+    answer.record = list(map(field_values, steps))
+
+
 def read_load_steps(entry: Entry, name: str) -> "list[LoadStep]":
     """The libraries that a library needs, in load order, and then the library itself."""
-    answer = Answer.read(entry, ask_to("load", component_id("library", name.strip())))
-    return [LoadStep(*values) for values in answer.extra]
+    answer = Answer.read(entry, question_for("load", component_id("library", name.strip())))
+    return [LoadStep(*values) for values in answer.record]

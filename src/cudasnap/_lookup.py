@@ -17,8 +17,8 @@ from cudasnap._entry import (
     SNAPSHOTS,
     Answer,
     Entry,
-    ask_to,
     debug,
+    question_for,
     read_current,
     stamp,
 )
@@ -39,10 +39,10 @@ class OpenEntry:
         host: The process as it was when the entry was opened.
         entry: The entry.
         checked: The part of its fingerprint that has been checked.
-        given: By question, the paths that callers have been told.
+        paths_told: By question, the paths that callers have been told.
     """
 
-    __slots__ = ("checked", "entry", "given", "host")
+    __slots__ = ("checked", "entry", "host", "paths_told")
 
     def __init__(self, host: Host, question: str, miss_reason: "str | None" = None) -> None:
         global generation
@@ -50,15 +50,15 @@ class OpenEntry:
         self.host = host
         self.entry = _read_or_make_entry(host, question, miss_reason)
         self.checked = Answer.read(self.entry, question).stamps
-        self.given: dict[str, str] = {}
+        self.paths_told: dict[str, str] = {}
 
     def ready_for(self, question: str) -> "OpenEntry":
-        """This, or a newer one if the answer has changed and those that were given before have not."""
+        """Check a question's stamps. If one changed, move to a newer entry, unless it changes a path told."""
         unchecked = Answer.read(self.entry, question).stamps & ~self.checked
         if unchecked and self.entry.fingerprint.part(unchecked).first_change() is not None:
             newer = OpenEntry(self.host, ASK_SNAPSHOT)
             # Otherwise this process would mix two sets, so it keeps the one that it started with.
-            if all(Answer.read(newer.entry, q).path == path for q, path in self.given.copy().items()):
+            if all(Answer.read(newer.entry, q).path == path for q, path in self.paths_told.copy().items()):
                 return newer
             unchecked = ALL
         self.checked |= unchecked
@@ -68,7 +68,7 @@ class OpenEntry:
 # The entries that this process answers from, by release and overrides.
 _entries: "dict[tuple[str | None, tuple[tuple[str, str], ...]], OpenEntry]" = {}
 # Those of the snapshots that callers have passed in, by snapshot and release. `_get_snapshot` fills this.
-given_entries: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
+entries_of_passed_snapshots: "dict[tuple[cudasnap.Snapshot, str | None], Entry]" = {}
 # Goes up whenever this process may have moved to another snapshot.
 generation = 0
 # By thread, what to raise in place of discovering. `cudasnap.aio` sets this while it tries the cache.
@@ -150,12 +150,16 @@ def find_include_dirs(*, cuda: "str | None" = None) -> "tuple[str, ...]":
         NotFoundError: The cudart headers are not installed, or do not fit the set.
     """
     entry, _ = get_answer(ASK_INCLUDE_DIRS, cuda)
-    return tuple(Answer.read(entry, ASK_INCLUDE_DIRS).extra)
+    return include_dirs_in(entry)
+
+
+def include_dirs_in(entry: Entry) -> "tuple[str, ...]":
+    return tuple(Answer.read(entry, ASK_INCLUDE_DIRS).record)
 
 
 def find(kind: str, name: str, cuda: "str | None") -> str:
     """The path of a component of any kind."""
-    _, path = get_answer(_component_id(kind, name), cuda)
+    _, path = get_answer(_checked_component_id(kind, name), cuda)
     return path
 
 
@@ -163,8 +167,8 @@ def get_entry_for(
     action: str, name: str, cuda: "str | None", overrides: "dict[str, str] | None" = None
 ) -> Entry:
     """An entry that has a library, and all that is needed to "load" or "compile" with it."""
-    library = _component_id("library", name)
-    entry, _ = get_answer(library, cuda, overrides, ask_to(action, library))
+    library = _checked_component_id("library", name)
+    entry, _ = get_answer(library, cuda, overrides, question_for(action, library))
     require_known(entry, action, library)
     return entry
 
@@ -191,7 +195,7 @@ def forget_entries() -> None:
     global generation
     generation += 1
     _entries.clear()
-    given_entries.clear()
+    entries_of_passed_snapshots.clear()
 
 
 def read_export(path: str) -> bytes:
@@ -206,7 +210,7 @@ def read_export(path: str) -> bytes:
     return data
 
 
-def _component_id(kind: str, name: object) -> str:
+def _checked_component_id(kind: str, name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a component's name must be a string, not {name!r}")
     return component_id(kind, name.strip())
@@ -236,7 +240,7 @@ def get_answer(
     entry = opened.entry
     if Answer.read(entry, question).is_unpinned:
         return get_answer(question, None, DRIVER_ONLY)
-    path = opened.given[question] = require_found(entry, question)
+    path = opened.paths_told[question] = require_found(entry, question)
     return entry, path
 
 
@@ -269,7 +273,7 @@ def require_found(entry: Entry, question: str) -> str:
 
 def require_known(entry: Entry, action: str, library: str) -> None:
     """Raise if a place that could not be read may hold something that the action needs."""
-    if (answer := Answer.read(entry, ask_to(action, library))).message:
+    if (answer := Answer.read(entry, question_for(action, library))).message:
         _entries.clear()  # so that a retry searches again
         raise _as_error(answer)
 
@@ -298,11 +302,14 @@ def open_entry(
 
 
 def _read_or_make_entry(host: Host, question: str, miss_reason: "str | None") -> Entry:
+    def find_cached() -> "Entry | str":
+        return miss_reason or read_current(SNAPSHOTS, key, question)
+
     try:
         pin = host.variables.get("CUDASNAP_SNAPSHOT")
         export = read_export(pin) if pin else None
         key = host.key() if export is None else host.pinned_key(export)
-        found = miss_reason or read_current(SNAPSHOTS, key, question)
+        found = find_cached()
         if isinstance(found, Entry):
             debug("snapshot", "hit")
             return found
@@ -313,7 +320,7 @@ def _read_or_make_entry(host: Host, question: str, miss_reason: "str | None") ->
 
         if export is not None:
             return resolve.check_pin(key, host, export)
-        return resolve.discover(key, host, lambda: miss_reason or read_current(SNAPSHOTS, key, question))
+        return resolve.discover(key, host, find_cached)
     except (OSError, ImportError) as error:
         from cudasnap.errors import passing_fault
 

@@ -4,16 +4,14 @@ import os
 import sys
 
 from cudasnap._compiler_facts import NVCC, CompilerKind, CompilerRecord
-from cudasnap._entry import ASK_BUILD_SET, ASK_INCLUDE_DIRS, Answer, encode
+from cudasnap._entry import ASK_BUILD_SET, encode
 from cudasnap._home import cuda_home
 from cudasnap._job import option_name
-from cudasnap._lookup import get_answer, require_found
+from cudasnap._lookup import get_answer, include_dirs_in, require_found
 from cudasnap._request import Request, cupy_include_dirs
 
 EXE = ".exe" if sys.platform == "win32" else ""
 HOST_COMPILER_OPTIONS = ("ccbin", "compiler-bindir")
-# nvcc passes these on to its steps, as options.
-STEP_VARIABLES = ("CUDAFE_FLAGS", "NVVM_FLAGS", "NV_NVVM_VERSION", "PTXAS_FLAGS", "OCG_FLAGS")
 _DEFAULT_HOST_COMPILER = "cl" if sys.platform == "win32" else "gcc"
 
 
@@ -39,16 +37,16 @@ class NvccRequest(Request):
             entry, _ = get_answer(ASK_BUILD_SET, job.cuda)
             self.root = cuda_home(cuda=job.cuda)
         else:
-            from cudasnap._get_snapshot import given_entry, snapshot_of
+            from cudasnap._get_snapshot import entry_of_passed_snapshot, snapshot_of
             from cudasnap._toolkit.home import make_home
 
-            entry = given_entry(job.snapshot, job.cuda)
+            entry = entry_of_passed_snapshot(job.snapshot, job.cuda)
             require_found(entry, ASK_BUILD_SET)
             self.root = make_home(snapshot_of(entry)).root
-        self.last_dirs = [*Answer.read(entry, ASK_INCLUDE_DIRS).extra, *cupy_include_dirs(job)]
+        self.last_dirs = [*include_dirs_in(entry), *cupy_include_dirs(job)]
         self.host_compiler = self._name_host_compiler()
         self.host_compiler_paths = _find_programs(self.host_compiler)
-        return CompilerRecord(os.path.join(self.root, "bin", "nvcc" + EXE), "", self.root, None, True, ())
+        return CompilerRecord(os.path.join(self.root, "bin", "nvcc" + EXE), identity=self.root)
 
     def _name_host_compiler(self) -> str:
         """As for nvcc, the last option wins, and it may name a directory."""
@@ -61,8 +59,7 @@ class NvccRequest(Request):
         return os.path.join(name, _DEFAULT_HOST_COMPILER) if not name or os.path.isdir(name) else name
 
     def _make_key(self) -> bytes:
-        variables = (os.environ.get(name, "") for name in STEP_VARIABLES)
-        fields = ["", *variables, *self.last_dirs, "", *self.host_compiler_paths]
+        fields = ["", *self.last_dirs, "", *self.host_compiler_paths]
         return super()._make_key() + encode("\0".join(fields))
 
 

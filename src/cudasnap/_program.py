@@ -7,17 +7,20 @@ import cudasnap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudasnap._origin import Origin
     from cudasnap._runtime.module import LoadedProgram
     from cudasnap._symbols import Symbol
 
 HIT = "hit"
+_READ_ONLY = ("binary", "output", "arch", "source", "log", "cache_status", "identity")
 
 
 class Program:
     """Compiled code. `program[name]` is a kernel to launch, and iterating gives the kernels' names.
 
-    Programs come from `compile`, `compile_many`, `link` and `load`, and they pickle.
+    Programs come from `compile`, `compile_many`, `link` and `load`. They pickle, and are read-only.
 
     Attributes:
         binary: The compiler's output.
@@ -25,8 +28,8 @@ class Program:
         arch: Its target, such as "sm_90".
         source: The code that was compiled, or "" for a binary that was loaded.
         log: The compiler's warnings.
-        cache_status: "hit", or "miss: " and the reason. If the result could not be kept for the next call,
-            "; not stored: " and that reason follow.
+        cache_status: "hit", or "miss: " and the reason. With `auto_pch`, "; precompiled headers: " and their
+            state follow. If the result could not be kept, so do "; not stored: " and that reason.
         identity: The same for every repeat of one compile, and different for any other.
 
     Args:
@@ -36,6 +39,27 @@ class Program:
         declarations: By lowered name, the parameters that the caller of `load` declared.
         origin: What it was made from, or a function that gives that when it is first needed.
     """
+
+    if TYPE_CHECKING:
+        binary: bytes
+        output: str
+        arch: str
+        source: str
+        log: str
+        cache_status: str
+        identity: str
+        _symbols: dict[str, tuple[str, str]]
+        _entries: dict[str, tuple[int, ...]]
+        _variables: dict[str, tuple[str, ...]]
+        _declarations: dict[str, str]
+        _origin_or_maker: Origin | Callable[[], Origin] | None
+        # The rest is worked out on demand.
+        _kernels: dict[object, cudasnap.Kernel]
+        _found_variables: dict[str, cudasnap.Variable]
+        # Empty, or the one LoadedProgram. A list, so that repeats of a compile can share it from the start.
+        _loaded: list[LoadedProgram]
+        _located: "dict[str, tuple[Program, Symbol]]"
+        _by_capability: "dict[tuple[int, int] | str, Program | None]"
 
     def __init__(
         self,
@@ -51,36 +75,44 @@ class Program:
         entries: "dict[str, tuple[int, ...]]",
         variables: "dict[str, tuple[str, ...]] | None" = None,
         declarations: "dict[str, str] | None" = None,
-        origin: "cudasnap._hints.Origin | cudasnap._hints.Callable[[], cudasnap._hints.Origin]",
+        origin: "cudasnap._hints.Origin | cudasnap._hints.Callable[[], cudasnap._hints.Origin] | None" = None,
     ) -> None:
-        self.binary = binary
-        self.output = output
-        self.arch = arch
-        self.source = source
-        self.log = log
-        self.cache_status = cache_status
-        self.identity = identity
-        self._symbols = symbols
-        self._entries = entries
-        self._variables = variables or {}
-        self._declarations = declarations or {}
-        self._origin_or_maker = origin
-        # What has been worked out on demand.
-        self._kernels: dict[object, cudasnap.Kernel] = {}
-        self._found_variables: dict[str, cudasnap.Variable] = {}
-        # The runtime puts one item here. Programs that share their kernels share the list too.
-        self._on_gpu: list[LoadedProgram] = []
-        self._located: dict[str, tuple[Program, Symbol]] = {}
-        self._by_capability: dict[tuple[int, int] | str, Program | None] = {}
+        vars(self).update(
+            binary=binary,
+            output=output,
+            arch=arch,
+            source=source,
+            log=log,
+            cache_status=cache_status,
+            identity=identity,
+            _symbols=symbols,
+            _entries=entries,
+            _variables=variables or {},
+            _declarations=declarations or {},
+            _origin_or_maker=origin,
+            _kernels={},
+            _found_variables={},
+            _loaded=[],
+            _located={},
+            _by_capability={},
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A repeated compile gives this same object to other callers.
+        if name in _READ_ONLY:
+            raise AttributeError(f"a Program's {name} cannot be changed")
+        vars(self)[name] = value
 
     @property
     def from_cache(self) -> bool:
-        """Whether the compiler did not have to run. `cache_status` says why if it did."""
+        """Whether it came from the cache. `cache_status` says why if it did not."""
         return self.cache_status == HIT
 
     @property
     def _origin(self) -> "Origin":
-        origin = self._origin_or_maker
+        from cudasnap._origin import Origin
+
+        origin = self._origin_or_maker or Origin
         origin = self._origin_or_maker = origin() if callable(origin) else origin
         return origin
 
@@ -101,9 +133,9 @@ class Program:
             if isinstance(name, str) and name in self._symbols:
                 kernel = cudasnap.Kernel(self, name)
             elif isinstance(name, str):
-                from cudasnap._symbols import locate
+                from cudasnap._symbols import locate_kernel
 
-                kernel = cudasnap.Kernel(locate(self, name)[0], name)
+                kernel = cudasnap.Kernel(locate_kernel(self, name)[0], name)
             else:
                 from cudasnap._signature.template_arguments import spell_instance
 
@@ -117,7 +149,7 @@ class Program:
     def __getstate__(self) -> "dict[str, object]":
         on_demand = ("_kernels", "_found_variables", "_located", "_by_capability")
         emptied: dict[str, object] = {name: {} for name in on_demand}
-        return {**vars(self), **emptied, "_on_gpu": [], "_origin_or_maker": self._origin}
+        return {**vars(self), **emptied, "_loaded": [], "_origin_or_maker": self._origin}
 
     def __repr__(self) -> str:
         return f"<Program {list(self)} for {self.arch}: {self.output}, {len(self.binary)} bytes>"
@@ -139,7 +171,9 @@ class Program:
     @property
     def is_unloaded(self) -> bool:
         """Whether `unload` has been called."""
-        return bool(self._on_gpu) and self._on_gpu[0].is_unloaded
+        # A program that was compiled on demand is unloaded with its owner.
+        loaded = (getattr(self._origin_or_maker, "owner", None) or self)._loaded
+        return bool(loaded) and loaded[0].is_unloaded
 
     def unload(self) -> None:
         """Wait for the GPU, and free the program's code and variables. Using them then raises LaunchError.
@@ -156,9 +190,9 @@ class Program:
         Args:
             name: The kernel's C++ name.
         """
-        from cudasnap._symbols import locate
+        from cudasnap._symbols import locate_kernel
 
-        return locate(self, name)[1]
+        return locate_kernel(self, name)[1]
 
     def for_device(self, capability: "tuple[int, int] | str") -> "Program":
         """This program, or the same code for another kind of GPU if no `arch` was chosen.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     LookUp = Callable[[Request, MakeProgram], Program | Miss]
 
 
-class Source(Origin):
+class SourceOrigin(Origin):
     """Compiles a program's code again, with the headers as they were the first time."""
 
     job: Job
@@ -45,7 +45,7 @@ class Source(Origin):
 
     def _compile_again(self, request: Request) -> Program:
         def make_program(record: KernelRecord, cache_status: str) -> Program:
-            return request.make_program(record, cache_status, Source(request, record, self.look_up))
+            return request.make_program(record, cache_status, SourceOrigin(request, record, self.look_up))
 
         change = self._find_change(request)
         if change is None:

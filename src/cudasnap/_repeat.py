@@ -51,7 +51,7 @@ def carry_over(
     before, now = (each.copies and each.copies.texts for each in (earlier_record, record))
     if earlier.identity != program.identity or before != now:
         return None
-    program._kernels, program._on_gpu = earlier._kernels, earlier._on_gpu
+    program._kernels, program._loaded = earlier._kernels, earlier._loaded
     # On another GPU, too, its variables must be those of the binary that the shared kernels run.
     program._by_capability = earlier._by_capability
     # With CUDASNAP_DEBUG, each call reads the cache and says what it found.

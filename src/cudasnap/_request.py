@@ -1,6 +1,7 @@
 """A job bound to a compiler and a target, and its entry in the kernel cache. This module runs on every hit.
 
-The key holds no path, so an entry survives a move of the environment or of the user's headers.
+The key holds a path only if the binary may name one, so an entry survives a move of the environment or of the
+user's headers.
 """
 
 import os
@@ -14,20 +15,20 @@ from cudasnap._entry import (
     Answer,
     Entry,
     Fingerprint,
-    ask_to,
     bucket_dir,
     debug,
     digest,
     encode,
     is_debugging,
+    question_for,
     read_entry,
 )
 from cudasnap._host import component_id
 from cudasnap._job import Job, bad_value, option_name
 from cudasnap._lookup import (
+    entries_of_passed_snapshots,
     get_answer,
     get_entry_for,
-    given_entries,
     renew_entry,
     require_found,
     require_known,
@@ -202,9 +203,9 @@ class Request:
         *,
         follows_device: bool,
         is_on_demand: bool = False,
-        is_for_lookup: bool = False,
+        may_defer_header_check: bool = False,
     ) -> None:
-        """`is_for_lookup` promises that `find_cached` is the first thing to be called."""
+        """`may_defer_header_check` promises that `find_cached` is the first thing to be called."""
         self.job = job
         self.arch = arch
         self.follows_device = follows_device
@@ -215,7 +216,9 @@ class Request:
         self._check_kind()
         # A cached kernel that read no header is right whichever headers are installed, and they lie in more
         # places than the compiler does. So for a source that names none, they are checked only on a miss.
-        self._skips_headers = is_for_lookup and self.kind is NVRTC and "include" not in job.source
+        self._defers_header_check = (
+            may_defer_header_check and self.kind is NVRTC and "include" not in job.source
+        )
         self._bind_to_compiler()
 
     def _bind_to_compiler(self) -> None:
@@ -272,11 +275,11 @@ class Request:
 
     def snapshot(self) -> "Snapshot":
         """The snapshot that the compiler came from."""
-        from cudasnap._get_snapshot import current_snapshot, given_entry, snapshot_of
+        from cudasnap._get_snapshot import current_snapshot, entry_of_passed_snapshot, snapshot_of
 
         if self.job.snapshot is None:
             return current_snapshot(self.job.cuda, self._overrides())
-        return snapshot_of(given_entry(self.job.snapshot, self.job.cuda))
+        return snapshot_of(entry_of_passed_snapshot(self.job.snapshot, self.job.cuda))
 
     def bundle_dir(self) -> "str | None":
         """Where the cache keeps the headers that this compiler carries, if the installed ones will not do."""
@@ -302,8 +305,9 @@ class Request:
 
     def find_cached(self) -> CacheLookup:
         found = self._read_cache()
-        if self._skips_headers and (found.current is None or found.current.searches):
-            self._skips_headers = False
+        # A miss, or a result that read headers, needs the stamps of the headers' places after all.
+        if self._defers_header_check and (found.current is None or found.current.searches):
+            self._defers_header_check = False
             self._bind_to_compiler()
             return self._read_cache()
         return found
@@ -347,23 +351,23 @@ class Request:
         if self.job.snapshot is None:
             renew_entry(self.job.cuda, self._overrides(), f"{compiler.path} is another build")
         else:
-            given_entries.clear()
+            entries_of_passed_snapshots.clear()
         return self._read_compiler()
 
     def _read_compiler(self) -> CompilerRecord:
-        question = ask_to("compile", component_id("library", self.kind.name))
-        return CompilerRecord(*Answer.read(self._get_entry("compile"), question).extra)
+        question = question_for("compile", component_id("library", self.kind.name))
+        return CompilerRecord.read(Answer.read(self._get_entry("compile"), question))
 
     def _get_entry(self, action: str) -> Entry:
         """The snapshot's entry, if it has all that is needed to "compile" with the library or "load" it."""
         job, library = self.job, component_id("library", self.kind.name)
-        if job.snapshot is None and self._skips_headers:
+        if job.snapshot is None and self._defers_header_check:
             return get_answer(library, job.cuda, self._overrides())[0]
         if job.snapshot is None:
             return get_entry_for(action, self.kind.name, job.cuda, self._overrides())
-        from cudasnap._get_snapshot import given_entry
+        from cudasnap._get_snapshot import entry_of_passed_snapshot
 
-        entry = given_entry(job.snapshot, job.cuda)
+        entry = entry_of_passed_snapshot(job.snapshot, job.cuda)
         require_found(entry, library)
         require_known(entry, action, library)
         return entry

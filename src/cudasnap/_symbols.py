@@ -23,7 +23,7 @@ class Symbol(tuple[str, str]):
         return self[1]
 
 
-def locate(program: "Program", name: str) -> "tuple[Program, Symbol]":
+def locate_kernel(program: "Program", name: str) -> "tuple[Program, Symbol]":
     """The program whose binary has a kernel, which is this one unless it had to be compiled."""
     if name in program._symbols:
         return program, Symbol(program._symbols[name])
@@ -84,4 +84,4 @@ class _Instance(Origin):
 
     def for_device(self, capability: "tuple[int, int] | str") -> "Program | None":
         other = self.program.for_device(capability)
-        return None if other is self.program else locate(other, self.name)[0]
+        return None if other is self.program else locate_kernel(other, self.name)[0]

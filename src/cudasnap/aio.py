@@ -1,7 +1,9 @@
 """The slow calls as coroutines, for asyncio and trio. Each takes the arguments of its plain form.
 
-A cached snapshot or kernel is read at once, with no thread and without importing anyio. Anything slower runs
-on threads, and cancelling the call ends the discovery or the compile.
+A cached snapshot, kernel, batch or link of programs is read at once, with no thread and without importing
+anyio. Anything slower runs on threads, and cancelling the call ends the discovery or the compile. Calls that
+may be slow even on a hit use a thread too: those with nvcc, `snapshot`, `python` or files to link, and the
+first that asks the GPU for its target.
 """
 
 import sys
@@ -14,6 +16,7 @@ from cudasnap import _compile, _compile_many, _get_snapshot, _link, _lookup
 from cudasnap._entry import read_variable
 from cudasnap._job import Job
 from cudasnap._program import Program
+from cudasnap.errors import CudaSnapError
 
 if TYPE_CHECKING:
     from cudasnap._compiler.cancellation import Cancellation
@@ -55,7 +58,23 @@ async def _if_cached(function: Callable[[], _R]) -> _R | None:
 def _starts_quickly(job: Job) -> bool:
     """Whether `_compile.start` only reads the cache for it."""
     has_target = job.arch or read_variable("CUDASNAP_ARCH") or _has_asked_about_the_gpu
-    return bool(has_target) and job.compiler is None and job.snapshot is None
+    return bool(has_target) and job.compiler != "nvcc" and job.snapshot is None
+
+
+async def _all_if_cached(jobs: Iterable[Job]) -> list[Program | Exception] | None:
+    """The programs of a batch, or None unless each is a quick hit."""
+    programs: list[Program | Exception] = []
+    for job in jobs:
+        if not (isinstance(job, Job) and _starts_quickly(job)):
+            return None
+        try:
+            started = await _if_cached(partial(_compile.start, job))
+        except (CudaSnapError, ValueError):
+            return None  # the batch deals with it as with any job's failure
+        if not isinstance(started, Program):
+            return None
+        programs.append(started)
+    return programs
 
 
 async def _in_lookup_thread(function: Callable[[], _R]) -> _R:
@@ -102,15 +121,26 @@ async def compile(*arguments: Any, **options: Any) -> Program:
 
 
 @_like(_link.link)
-async def link(*arguments: Any, **options: Any) -> Program:
-    # Even a hit reads its inputs, and a library may be large.
-    return await _finish(await _in_lookup_thread(partial(_link.start, *arguments, **options)))
+async def link(inputs: object, **options: Any) -> Program:
+    start = partial(_link.start, inputs, **options)
+    # Even a hit reads the files among its inputs, and a library may be large. A fatbin may leave the target
+    # to the GPU.
+    is_quick = (
+        isinstance(inputs, list | tuple)
+        and all(isinstance(each, Program) and each.output != "fatbin" for each in inputs)
+        and options.get("snapshot") is None
+    )
+    started = await _if_cached(start) if is_quick else None
+    return await _finish(started or await _in_lookup_thread(start))
 
 
 @_like(_compile_many.compile_many)
 async def compile_many(
     jobs: Iterable[Job], *, workers: int | None = None, return_exceptions: bool = False
 ) -> list[Program | Exception]:
+    _compile_many.check_workers(workers)
+    if isinstance(jobs, list | tuple) and (cached := await _all_if_cached(jobs := list(jobs))):
+        return cached
     from cudasnap._aio_threads import run_compile
 
     def run(cancellation: "Cancellation") -> list[Program | Exception]:

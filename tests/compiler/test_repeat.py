@@ -98,3 +98,25 @@ def test_a_header_that_nvcc_finds_through_the_host_compiler_is_the_users_too(nvc
         result.append(value(source=source, compiler="nvcc", options={options}))
     """
     assert nvcc.run(code, env={} if options else {way: header.parent}) == [101, 102]
+
+
+def test_a_variable_that_nvcc_passes_to_its_steps_is_noticed_at_once(nvcc):
+    code = f"""{REPEATED}
+        options = dict(source="__global__ void k(int* x) {{ *x = 101; }}", compiler="nvcc")
+        value(**options)
+        os.environ["OCG_FLAGS"] = "-O0"
+        result = build(**options).from_cache
+    """
+    assert nvcc.run(code) is False
+
+
+def test_one_caller_cannot_change_the_program_that_the_next_gets(project):
+    project.use(*wheels.CU130)
+    code = f"""{REPEATED}
+        value()
+        try:
+            build().binary = b"x"
+        except AttributeError as error:
+            result = str(error), value()
+    """
+    assert project.run(code) == ["a Program's binary cannot be changed", 101]

@@ -40,7 +40,13 @@ def test_a_hit_starts_no_thread_and_imports_no_anyio(machine):
         async def main():
             program = await cudasnap.aio.compile("__global__ void k() {}", arch="sm_80")
             snapshot = await cudasnap.aio.get_snapshot()
-            return snapshot.cuda, program.from_cache, threading.active_count() > 1, "anyio" in sys.modules
+            sources = "__global__ void a() {}", "__global__ void b() {}"
+            jobs = [cudasnap.Job(source, arch=80, output="ltoir") for source in sources]
+            parts = await cudasnap.aio.compile_many(jobs)
+            linked = await cudasnap.aio.link(parts)
+            assert list(map(list, parts)) == [["a"], ["b"]] and sorted(linked) == ["a", "b"]
+            from_cache = all(each.from_cache for each in (program, *parts, linked))
+            return snapshot.cuda, from_cache, threading.active_count() > 1, "anyio" in sys.modules
         result = asyncio.run(main())
     """
     assert machine.run(code) == ["13.0", False, True, True]

@@ -21,10 +21,11 @@ def install(directory, form, added_to_catalog):
     rows.write_text(rows.read_text() + added_to_catalog)
     for module in package.glob("_entry.py"):  # the tests may be running on a wheel, which carries its digest
         module.write_text(re.sub(r'(?m)^BUILT_FROM = ".*"', 'BUILT_FROM = ""', module.read_text()))
-    if form == "without sources":
+    if form.startswith("without"):
         compileall.compile_dir(package, legacy=True, quiet=2)
         for source in package.rglob("*.py"):
-            source.unlink()
+            if form == "without sources" or source.name != "__init__.py":
+                source.unlink()
     return shutil.make_archive(directory, "zip", directory) if form == "zip" else directory
 
 
@@ -41,7 +42,7 @@ def discovers(machine):
     return entries() != before
 
 
-@pytest.mark.parametrize("form", ["directory", "zip", "without sources"])
+@pytest.mark.parametrize("form", ["directory", "zip", "without sources", "without most sources"])
 def test_a_copy_with_another_catalog_does_not_read_the_old_entry(machine, form):
     machine.add_wheels("12.9")
     machine.sites.append(install(machine.base / "copy", form, ""))

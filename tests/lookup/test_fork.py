@@ -4,6 +4,8 @@ import fcntl
 import os
 import textwrap
 
+import pytest
+
 from support import skeletons, wheels
 
 # A thread makes the call. It stops in the middle of some of the modules that it or its helper threads import,
@@ -112,6 +114,42 @@ def test_a_child_forked_during_the_imports_of_a_first_compile_gets_its_answer(ma
 def test_a_child_forked_during_the_first_use_of_each_public_name_can_use_them(machine):
     call = "[getattr(cudasnap, name) for name in cudasnap.__all__] and __import__('asyncio').run.__name__"
     fork_during_imports(machine, call, "run", stride=STRIDE, always=("asyncio",))
+
+
+FORK_INSIDE = """if True:
+    import os, resource, signal, sys, threading, cudasnap
+    stopped, resume, held = threading.Event(), threading.Event(), []
+    def stop_there(frame, event, argument):
+        if (frame.f_globals["__name__"], frame.f_code.co_name) == {place!r} and not stopped.is_set():
+            stopped.set(), resume.wait()
+    threading.Thread(target=lambda: (sys.settrace(stop_there), {call})).start()
+    assert stopped.wait(20)
+    if {has_no_descriptors}:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        while not held or held[-1] < 63:
+            held.append(os.dup(0))
+    child = os.fork()
+    list(map(os.close, held))
+    if child == 0:
+        signal.alarm(20)
+        {call}
+        os._exit(0)
+    resume.set()
+    print(os.waitpid(child, 0)[1])
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "call", "has_no_descriptors"),
+    [
+        (("cudasnap._catalog.spec", "id"), "cudasnap.find_library('nvrtc')", False),
+        (("colorsys", "<module>"), "__import__('colorsys').rgb_to_hsv", True),
+    ],
+)
+def test_a_child_inherits_no_lock_from_a_thread_that_was_here(machine, place, call, has_no_descriptors):
+    machine.add_wheels("12.9")
+    code = FORK_INSIDE.format(place=place, call=call, has_no_descriptors=has_no_descriptors)
+    assert machine.python("-c", code).stdout == "0\n"
 
 
 def test_a_child_does_not_keep_the_lock_of_a_parent_that_is_killed(machine):

@@ -204,8 +204,8 @@ def answer(entry, question):
     told = Answer.read(entry, question)
     told.stamps = ALL
     if question.startswith("load "):
-        steps = [LoadStep(*values) for values in told.extra]
-        told.extra = [(step.path, step.deep_bind, step.is_explicit, step.parts) for step in steps]
+        steps = [LoadStep(*values) for values in told.record]
+        told.record = [(step.path, step.deep_bind, step.is_explicit, step.parts) for step in steps]
     return field_values(told)
 
 

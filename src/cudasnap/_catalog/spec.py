@@ -1,11 +1,11 @@
 """The two kinds of row in the catalog: a component, and the package that ships it."""
 
-from functools import cached_property
 from typing import Literal
 
 import msgspec
 
 from cudasnap._host import component_id
+from cudasnap._once import ComputedOnce
 from cudasnap._release import Release
 
 Kind = Literal["library", "headers", "tool", "static-library", "bitcode"]
@@ -93,7 +93,7 @@ class Spec(msgspec.Struct, frozen=True, eq=False, dict=True):
     in_wheel_since: Release | None = None
     first_major: int = 0
 
-    @cached_property  # a discovery asks for thousands
+    @ComputedOnce  # a discovery asks for thousands
     def id(self) -> str:
         return component_id(self.kind, self.name)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from cudasnap._argument_errors import ArgumentHint, BadValueError
+from cudasnap._argument_errors import ArgumentHint, BadValueError, UnreadableFileError
 from cudasnap._binary import formats
 from cudasnap._cli.files import write_output
 from cudasnap._cli.messages import print_error, print_message
@@ -140,7 +140,7 @@ def _job(file: str, output: str, options: Namespace) -> Job:
             cuda=options.cuda,
         )
     except BadValueError as error:
-        message = error.message if file in error.message else f"{file}: {error.message}"
+        message = error.message if isinstance(error, UnreadableFileError) else f"{file}: {error.message}"
         raise BadValueError(message, error.hint and _with_flags(error.hint)) from None
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None

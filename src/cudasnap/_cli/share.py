@@ -12,8 +12,8 @@ from cudasnap._cli.output import print_json, print_problems, print_table
 from cudasnap._entry import clean_path
 from cudasnap._model.export import decode
 from cudasnap._model.snapshot import Snapshot
+from cudasnap._snapshot.answers import is_partial
 from cudasnap._snapshot.diff import differences
-from cudasnap._snapshot.resolve import is_partial
 from cudasnap.errors import ExplainedError, NotFoundError
 
 PIN = "CUDASNAP_SNAPSHOT"

@@ -72,7 +72,8 @@ class _Attempt:
         self._backend, self._compiler, self._target = backend, compiler, target
         self._files = FileReads()
         self._dependencies: Dependencies | None = None
-        self._last_found: tuple[object, Dependencies] | None = None  # with what they were found for
+        # The inputs and the result of the last `_find_dependencies`, which may have run during the compile.
+        self._last_found: tuple[object, Dependencies] | None = None
         self._copies: HeaderCopies | None = None
         self._pch_status: str | None = None
         job = backend.request.job
@@ -168,9 +169,9 @@ class _Attempt:
     ) -> Dependencies:
         unlisted = (f"--pre-include={name}" for name in self._backend.unlisted_includes)
         supplemented = job._replace(options=(*unlisted, *invocation.supplements.options(), *job.options))
-        found_for = supplemented, path.dirs, trace and (trace.files, trace.included_by)
-        if self._last_found is None or self._last_found[0] != found_for:
-            self._last_found = found_for, Dependencies(supplemented, self._files, path, trace)
+        inputs = supplemented, path.dirs, trace and (trace.files, trace.included_by)
+        if self._last_found is None or self._last_found[0] != inputs:
+            self._last_found = inputs, Dependencies(supplemented, self._files, path, trace)
         return self._last_found[1]
 
     def _make_precompiler(

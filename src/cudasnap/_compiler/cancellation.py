@@ -1,6 +1,9 @@
 """The ways in which a compile is stopped: by another thread, or by a signal handler that raises."""
 
-import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which a first compile would wait for
+try:
+    import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which would delay the worker
+except ImportError:
+    import signal as _signal
 
 # How long any wait in a compile lasts before it looks for a cancellation, or lets a signal handler run.
 POLL_SECONDS = 0.05

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from packaging.version import InvalidVersion, Version
 
 from cudasnap._catalog.index import SPECS
 from cudasnap._diagnosis.environment import Environment
+from cudasnap._once import ComputedOnce
 
 _RECORD_DIR = re.compile(r"(\w[\w.]*?)(?:-([0-9][^-]*))?(?:-py[0-9.]+)?\.(?:dist|egg)-info")
 _MAJOR_SUFFIX = re.compile(r"-(?:cu|cuda)(1[0-9])x?(?=-|$)")
@@ -63,7 +63,7 @@ class Package:
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
-    @cached_property
+    @ComputedOnce
     def requirements(self) -> list[Requirement]:
         lines, parsed = [], []
         with suppress(*_UNREADABLE):
@@ -73,7 +73,7 @@ class Package:
                 parsed.append(Requirement(line))
         return parsed
 
-    @cached_property
+    @ComputedOnce
     def files(self) -> dict[str, RecordedFile]:
         """By absolute path, its files in the site directory. It leaves out empty files and bytecode."""
         rows = (row for row in csv.reader(self._read("RECORD").splitlines()) if len(row) == 3)
@@ -88,11 +88,11 @@ class Package:
         """Whether an installer can tell which files are this package's."""
         return os.path.isfile(os.path.join(self.record, "RECORD")) or self.record.endswith(".egg-info")
 
-    @cached_property
+    @ComputedOnce
     def installer(self) -> str:
         return self._read("INSTALLER").strip()
 
-    @cached_property
+    @ComputedOnce
     def exact_requirement(self) -> str | None:
         """What installs the same files again. None if it was built from a source tree."""
         try:

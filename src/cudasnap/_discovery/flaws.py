@@ -7,7 +7,7 @@ import msgspec
 
 from cudasnap._catalog.index import Spec
 from cudasnap._discovery.probe import Probe
-from cudasnap._library_file import LibraryFile
+from cudasnap._library_file import ELF_64_LITTLE_ENDIAN, LibraryFile
 
 # By processor, the number that stands for it in the header of each format.
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
@@ -59,7 +59,7 @@ def _is_for_other_processor(header: bytes, spec: Spec, arch: str) -> bool:
 def _is_cut_short(path: str, header: bytes, size: int) -> bool:
     if not header.startswith((b"\x7fELF", b"MZ")):
         return False
-    if header.startswith(b"\x7fELF\x02\x01") and len(header) >= _ELF_HEADER_SIZE:
+    if header.startswith(ELF_64_LITTLE_ENDIAN) and len(header) >= _ELF_HEADER_SIZE:
         # A linker writes the table of sections last, so the header alone settles it for nearly every file.
         # Only one that was edited later, as by patchelf, has more after the table.
         table_offset, row_size, row_count = struct.unpack_from("<40xQ10xHH", header)

@@ -11,6 +11,7 @@ from cudasnap._discovery.package_records import files_of_overwriting_wheel
 from cudasnap._discovery.places import Place
 from cudasnap._discovery.probe import Probe
 from cudasnap._entry import is_lasting
+from cudasnap._library_file import ELF_64_LITTLE_ENDIAN
 from cudasnap._release import Release
 from cudasnap._selection.findings import Candidate
 
@@ -77,7 +78,7 @@ def _symbol_names(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             header = file.read(64)
-            if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
+            if len(header) < 64 or not header.startswith(ELF_64_LITTLE_ENDIAN):
                 return b""
             table_offset, count = struct.unpack_from("<40xQ12xH", header)
             file.seek(table_offset)

@@ -19,7 +19,7 @@ from cudasnap._runtime.frame import AttributeList, FramePool, LaunchAttributes
 from cudasnap._runtime.load_errors import explain_load_failure
 from cudasnap._runtime.signatures import signature_of
 from cudasnap._signature.parameters import Signature
-from cudasnap._symbols import locate
+from cudasnap._symbols import locate_kernel
 from cudasnap.errors import CompileError, LaunchError, NotFoundError
 
 if TYPE_CHECKING:
@@ -154,16 +154,16 @@ class LoadedProgram:
 def loaded_program(program: "Program") -> LoadedProgram:
     """It does not touch the driver."""
     owner = program._origin.owner or program
-    if not owner._on_gpu:
+    if not owner._loaded:
         with _lock():
-            owner._on_gpu[:] = [_programs.setdefault(owner.identity, LoadedProgram(owner.identity))]
-    return owner._on_gpu[0]
+            owner._loaded[:] = [_programs.setdefault(owner.identity, LoadedProgram(owner.identity))]
+    return owner._loaded[0]
 
 
 def load_kernel(original: "Program", expression: str, signature: Signature, device: Device) -> LoadedKernel:
     """Load the kernel that `expression` names into the current context, which is on `device`."""
     driver = device.driver
-    program, symbol = locate(original.for_device(device.capability), expression)
+    program, symbol = locate_kernel(original.for_device(device.capability), expression)
     if program is not original:
         # __CUDA_ARCH__ can change a parameter's type, and the arguments are packed by the original's.
         other = signature_of(program, expression)

@@ -7,7 +7,7 @@ from cudasnap._argument_errors import UnknownKernelError
 from cudasnap._signature.decode import read_signature
 from cudasnap._signature.demangle import has_only_builtins
 from cudasnap._signature.parameters import Signature
-from cudasnap._symbols import locate
+from cudasnap._symbols import locate_kernel
 
 if TYPE_CHECKING:
     from cudasnap import Program
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def signature_of(program: "Program", name: str) -> Signature:
     """Raises LaunchError if too little is known to check the arguments."""
-    program, (lowered, probe) = locate(program, name)
+    program, (lowered, probe) = locate_kernel(program, name)
     sizes = program._entries.get(lowered)
     if probe or sizes is None:
         return read_signature(name, probe)

@@ -12,12 +12,11 @@ from cudasnap._entry import (
     Answer,
     Entry,
     Fingerprint,
-    ask_to,
-    field_values,
     is_lasting,
+    question_for,
 )
 from cudasnap._identity import LibraryBuild, read_library_build
-from cudasnap._load_step import LoadStep
+from cudasnap._load_step import LoadStep, write_load_steps
 from cudasnap._model.messages import blocker, is_unread, rejections, why_missing
 from cudasnap._model.packed import pack_snapshot
 from cudasnap._model.problems import ALL_CUDA, BUILD, INCLUDES, Problem
@@ -38,10 +37,14 @@ def snapshot_entry(
     *,
     is_partial: bool = False,
 ) -> Entry:
-    """`is_partial` is whether a fault that may pass, such as a hung mount, spoiled the discovery."""
     entry = Entry(key, fingerprint, {"is partial": is_partial}, pack_snapshot(snapshot))
     Answer.write_all(entry, answers)
     return entry
+
+
+def is_partial(entry: Entry) -> bool:
+    """Whether a fault that may pass, such as a hung mount, spoiled the discovery."""
+    return bool(entry.records["is partial"])
 
 
 def work_out_answers(snapshot: Snapshot, cuda: str | None, *, is_pinned: bool = False) -> dict[str, Answer]:
@@ -71,12 +74,12 @@ class _AnswerWriter:
                 continue
             answers[spec.id] = self._component(spec)
             if spec.kind == "library" and spec.id in self.chosen:
-                answers[ask_to("load", spec.id)] = self._how_to_load(spec)
+                answers[question_for("load", spec.id)] = self._how_to_load(spec)
         for library in _RUNTIME_COMPILERS:
             if library in self.chosen:
-                answers[ask_to("compile", library)] = self._how_to_compile(library)
+                answers[question_for("compile", library)] = self._how_to_compile(library)
         answers[ASK_INCLUDE_DIRS] = self._include_dirs()
-        answers[ASK_INCLUDE_DIRS].extra = self.snapshot.include_dirs
+        answers[ASK_INCLUDE_DIRS].record = self.snapshot.include_dirs
         answers[ASK_BUILD_SET] = self._build_set()
         answers[ASK_LIBRARIES] = self._failure_if_unread(_CUDA_LIBRARIES) or self._libraries()
         refusal = blocker(self.snapshot, ALL_CUDA)
@@ -87,14 +90,14 @@ class _AnswerWriter:
         order = load_order(spec)
         needed = [each for each in order if each.id in self.chosen]
         answer = self._failure_if_unread([each.id for each in order]) or Answer()
-        answer.extra = [field_values(self._load_step(each, needed)) for each in needed]
+        write_load_steps(answer, [self._load_step(each, needed) for each in needed])
         return answer
 
     def _how_to_compile(self, library: str) -> Answer:
         answer = (
             self._failure_if_unread([INCLUDES if library == "library nvrtc" else "headers hip"]) or Answer()
         )
-        answer.extra = field_values(self._compiler(library))
+        self._compiler(library).write(answer)
         return answer
 
     def _failure_if_unread(self, lookups: list[str]) -> Answer | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudasnap._catalog.index import BY_ID, overridden
 from cudasnap._catalog.sets import BUILD_REQUIRED
 from cudasnap._compiler_facts import CompilerRecord
-from cudasnap._entry import PRESENT, Entry, Fingerprint, ask_to
+from cudasnap._entry import PRESENT, Entry, Fingerprint, question_for
 from cudasnap._host import Host
 from cudasnap._model import problems
 from cudasnap._model.problems import BUILD, Problem
@@ -50,8 +50,8 @@ def pinned_entry(key: bytes, snapshot: Snapshot, host: Host) -> Entry:
     answers = work_out_answers(snapshot, host.cuda, is_pinned=True)
     for component in snapshot.components:
         # With no build ID to read again, only its whole stamp shows that a compiler is still the same build.
-        compiler = answers.get(ask_to("compile", component.id))
-        if compiler and not CompilerRecord(*compiler.extra).mark:
+        compiler = answers.get(question_for("compile", component.id))
+        if compiler and not CompilerRecord.read(compiler).mark:
             stamps[component.path] = files.fingerprint.stamps[component.path]
     return snapshot_entry(key, Fingerprint(stamps | override_stamps), snapshot, answers)
 

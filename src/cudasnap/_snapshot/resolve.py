@@ -31,11 +31,6 @@ def discover(key: bytes, host: Host, find_cached: "Callable[[], Entry | str]") -
     return find_or_make(SNAPSHOTS, key, find_cached, make, wait=wait)
 
 
-def is_partial(entry: Entry) -> bool:
-    """Whether a fault that may pass spoiled the discovery."""
-    return bool(entry.records["is partial"])
-
-
 def check_pin(key: bytes, host: Host, export: bytes) -> Entry:
     """Check an exported snapshot against this machine. That is too little work to take a lock for."""
     from cudasnap._model.export import decode

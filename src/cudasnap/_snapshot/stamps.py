@@ -8,7 +8,7 @@ from operator import or_
 from cudasnap._catalog.index import BY_ID, SPECS, load_order
 from cudasnap._catalog.sets import NVRTC_SET
 from cudasnap._discovery.search import Footprints
-from cudasnap._entry import ASK_INCLUDE_DIRS, Fingerprint, ask_to
+from cudasnap._entry import ASK_INCLUDE_DIRS, Fingerprint, question_for
 from cudasnap._selection.grounds import Grounds, Reasoning, has_references
 from cudasnap._selection.linker import LINKER
 
@@ -71,11 +71,11 @@ def _grounds_by_question(
             needed = [spec.id for spec in load_order(BY_ID[component])]
             if component == LINKER:
                 needed.append("static-library cudadevrt")  # a link takes both from one answer
-            yield ask_to("load", component), reasoning.grounds(component, needed)
+            yield question_for("load", component), reasoning.grounds(component, needed)
         # The order of the include directories depends on where the losing copies lie.
         if component == "library nvrtc":
             grounds = reasoning.grounds(component, _DEVICE_HEADERS, losers_count=True)
-            yield ask_to("compile", component), grounds
+            yield question_for("compile", component), grounds
         if component == "headers cudart":
             yield ASK_INCLUDE_DIRS, reasoning.grounds(component, _DEVICE_HEADERS, losers_count=True)
 

@@ -19,9 +19,10 @@ from cudasnap._compiler.options import code_bytes
 from cudasnap._compiler.source_files import SOURCE_NAME, stays_inside
 from cudasnap._compiler.workers.nvcc import IN_MEMORY
 from cudasnap._compiler.workers.protocol import CompileReply, LibraryInfo
+from cudasnap._compiler_facts import NVCC_STEP_VARIABLES
 from cudasnap._entry import ABSENT, Fingerprint, digest, encode
 from cudasnap._job import option_name
-from cudasnap._nvcc_request import EXE, HOST_COMPILER_OPTIONS, STEP_VARIABLES, NvccRequest
+from cudasnap._nvcc_request import EXE, HOST_COMPILER_OPTIONS, NvccRequest
 from cudasnap._request import Request
 from cudasnap._signature.probe import ANCHOR_SOURCE, PROBE_SOURCE, KernelProbe
 from cudasnap._store.reads import is_recent
@@ -126,7 +127,7 @@ class Nvcc(Backend):
 
     def options_to_track(self) -> list[str]:
         options = iter([*self.request.job.options, *self.request.implicit_options()])
-        kept = [option for each in STEP_VARIABLES for option in os.environ.get(each, "").split()]
+        kept = [option for each in NVCC_STEP_VARIABLES for option in os.environ.get(each, "").split()]
         for option in options:
             if option_name(option) not in _HARMLESS_OPTIONS:
                 kept += [] if option.startswith("-L") else [option]
