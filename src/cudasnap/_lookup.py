@@ -28,6 +28,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudasnap._interpreter import Interpreter
 
+_USUAL_EXPORT_SIZE = 1 << 16
 # These overrides leave nothing to search for but the driver.
 DRIVER_ONLY = {"CUDASNAP_SOURCES": "override"}
 
@@ -202,7 +203,10 @@ def read_export(path: str) -> bytes:
     """The bytes of an exported snapshot, which may come through a pipe. Raises ValueError."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_EXPORT_SIZE + 1)
+            # In two steps, since asking for the most at once allocates that much.
+            data = file.read(_USUAL_EXPORT_SIZE)
+            if len(data) == _USUAL_EXPORT_SIZE:
+                data += file.read(MAX_EXPORT_SIZE)
     except OSError as error:
         raise ValueError(f"cannot read the snapshot {path}: {error.strerror}") from None
     if len(data) > MAX_EXPORT_SIZE:
