@@ -85,7 +85,7 @@ def fresh_rows(
     theirs: str,
     targets: tuple[float, float],
     env: Env | None = None,
-    rounds: int = 21,
+    rounds: int = 41,
 ) -> list[Row]:
     """Two pieces of code in fresh interpreters: bare, and with numpy imported already."""
     rows = []

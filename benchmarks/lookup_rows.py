@@ -87,9 +87,9 @@ def rows() -> Iterator[Row]:
 
 
 def _rows() -> Iterator[Row]:
-    yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (45, 30), rounds=41)
+    yield from fresh_rows("Import and first lookup", PEER, FOUND, PEER_FOUND, (45, 30), rounds=101)
     yield from fresh_rows(
-        "Import and first lookup, not found", PEER, MISSING, PEER_MISSING, (25, 20), rounds=41
+        "Import and first lookup, not found", PEER, MISSING, PEER_MISSING, (25, 20), rounds=101
     )
     ours = 'import cudasnap; cudasnap.load_library("nvrtc")'
     theirs = 'from cuda import pathfinder; pathfinder.load_nvidia_dynamic_lib("nvrtc")'

@@ -43,7 +43,7 @@ _OPTIONS = (
 _MAX_ATTRIBUTE_LISTS = 256
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Launch:
     """A launch that has passed every check."""
 

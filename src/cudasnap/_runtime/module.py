@@ -31,7 +31,7 @@ T = TypeVar("T")
 _PATIENCE_SECONDS = 10
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class LoadedKernel:
     """A kernel as loaded for one device."""
 
@@ -51,7 +51,7 @@ class LoadedKernel:
         self.device.driver.set_kernel_attribute(self.handle, self.device.index, name, value)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Module:
     driver: Driver
     handle: object

@@ -12,7 +12,7 @@ from cudasnap._runtime.shape import whole_number
 from cudasnap._runtime.streams import read_stream
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Placement:
     device: Device
     context: int

@@ -17,7 +17,7 @@ _PRIORITY_LIMIT = 1 << 31
 _NO_ATTRIBUTES = LaunchAttributes()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Shape:
     grid: Dims
     block: Dims

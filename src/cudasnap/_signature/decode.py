@@ -13,7 +13,7 @@ _BUILTIN = "|".join(demangle.BUILTINS)
 _NUMBERS_AND_BUILTINS = re.compile(rf"12__cs_numbersIJ((?:Ly\d+E)*)EE13__cs_builtinsIJ((?:{_BUILTIN})*)EE")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Element:
     """What is known of one parameter. `probe.py` says what its element is."""
 

@@ -14,7 +14,7 @@ from cudasnap._signature.parameters import Parameter
 _DTYPES_WITHOUT_TYPESTR = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Array:
     """Memory that is passed for a pointer. The library that made it is called its producer."""
 

@@ -23,7 +23,7 @@ from cudasnap._signature.parameters import Parameter
 _OPAQUE_FIELDS = {"uint64", "uint8", "int8", "char"}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Data:
     """A value's bytes, and what it says that they hold."""
 
