@@ -171,7 +171,7 @@ def _release_imports_of_other_threads() -> None:
     locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
     this_thread = _thread.get_ident()
     abandoned = [name for name, lock in list(locks.items()) if getattr(lock(), "owner", 0) != this_thread]
-    # This part imports nothing, since an import could fail and leave the locks in place.
+    # The locks are dropped before anything is imported, since an import could fail.
     half_run = []
     # Submodules come first, while their packages are still in sys.modules.
     for name in sorted(abandoned, reverse=True):
