@@ -6,7 +6,16 @@ Only a miss imports the code that assembles one.
 
 import os
 
-from cudasnap._entry import ASK_BUILD_SET, ASK_LIBRARIES, HOMES, Entry, debug, is_trusted, read_current
+from cudasnap._entry import (
+    ASK_BUILD_SET,
+    ASK_LIBRARIES,
+    HOMES,
+    Entry,
+    debug,
+    field_values,
+    is_trusted,
+    read_current,
+)
 from cudasnap._lookup import current_entry, get_answer
 
 TYPE_CHECKING = False
@@ -63,14 +72,14 @@ def runtime_env(*, cuda: "str | None" = None) -> "dict[str, str]":
 class _RootRecord:
     """The toolkit root, and the tree that cudasnap assembled for it, if any. They are often one directory."""
 
-    __slots__ = ("root", "tree")
+    __slots__ = ("root", "tree")  # in the order of the arguments
 
     def __init__(self, root: str, tree: "str | None") -> None:
         self.root = root
         self.tree = tree
 
     def write(self, entry: Entry) -> None:
-        entry.records["root"] = self.root, self.tree
+        entry.records["root"] = field_values(self)
 
     @staticmethod
     def read(entry: Entry) -> "_RootRecord":

@@ -6,7 +6,16 @@ This module runs on each hit that names an interpreter. Only a miss imports the 
 import os
 import sys
 
-from cudasnap._entry import INTERPRETERS, Entry, clean_path, debug, encode, read_current, unquote
+from cudasnap._entry import (
+    INTERPRETERS,
+    Entry,
+    clean_path,
+    debug,
+    encode,
+    field_values,
+    read_current,
+    unquote,
+)
 
 # Where an environment, or its directory of programs, keeps its interpreter.
 _PROGRAMS = (
@@ -31,7 +40,8 @@ class Interpreter:
         path: Its `sys.path`, without the working directory and the standard library.
     """
 
-    __slots__ = ("executable", "path", "prefix", "version")
+    # In the order of the arguments.
+    __slots__ = ("executable", "prefix", "version", "path")  # noqa: RUF023
 
     def __init__(self, executable: str, prefix: str, version: str, path: "list[str]") -> None:
         self.executable = executable
@@ -39,12 +49,8 @@ class Interpreter:
         self.version = version
         self.path = path
 
-    def fields(self) -> "tuple[str, str, str, list[str]]":
-        """The arguments that make it again."""
-        return self.executable, self.prefix, self.version, self.path
-
     def write(self, entry: Entry) -> None:
-        entry.records["interpreter"] = self.fields()
+        entry.records["interpreter"] = field_values(self)
 
     @staticmethod
     def read(entry: Entry) -> "Interpreter":

@@ -22,7 +22,7 @@ from cudasnap._diagnosis.report import Report, Verdict
 from cudasnap._diagnosis.scene import Scene
 from cudasnap._diagnosis.subjects import OWN_NAMES, Subject, is_accounted_for, list_subjects
 from cudasnap._diagnosis.trial import Trial, run_trials
-from cudasnap._entry import ASK_SNAPSHOT
+from cudasnap._entry import ASK_SNAPSHOT, field_values
 from cudasnap._interpreter import get_interpreter
 
 NAMES = (*(consumer.name for consumer in CONSUMERS), *OWN_NAMES)
@@ -137,7 +137,7 @@ def _judge_all(
             given |= {"declared_major": framework.major, "soname_numbers": _SONAME_NUMBERS}
         elif other is not None:
             # Our own trials import cudasnap, so they run in this Python, on the other one's set.
-            environment, given["examined"] = with_cudasnap, other.fields()
+            environment, given["examined"] = with_cudasnap, field_values(other)
         if subject.actions:
             trials[Trial(subject.name, environment, subject.actions, given)] = subject
         else:
